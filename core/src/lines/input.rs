@@ -1,0 +1,51 @@
+//! A source's bytes, decompressed and hashed.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::protocol::Segment;
+use crate::source::Source;
+
+pub(super) fn open(source: &Source) -> io::Result<Box<dyn Read + Send>> {
+    let file = File::open(&source.path)?.take(source.size);
+    Ok(if source.is_compressed() && source.size > 0 { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) })
+}
+
+/// Hashes a file, and notes the hash on passing the length that it had at an earlier run.
+pub(crate) struct Digest {
+    hasher: Xxh3Default,
+    length: u64,
+    known_length: u64,
+    hash_at_known: Option<u128>,
+}
+
+impl Digest {
+    pub fn new(known_length: u64) -> Self {
+        Self { hasher: Xxh3Default::new(), length: 0, known_length, hash_at_known: None }
+    }
+
+    pub fn update(&mut self, mut bytes: &[u8]) {
+        let to_known = self.known_length.checked_sub(self.length).and_then(|rest| usize::try_from(rest).ok());
+        self.length += bytes.len() as u64;
+        if let Some((known, rest)) = to_known.and_then(|length| bytes.split_at_checked(length)) {
+            self.hasher.update(known);
+            self.hash_at_known = Some(self.hasher.digest128());
+            bytes = rest;
+        }
+        self.hasher.update(bytes);
+    }
+
+    pub fn extends(&self, known: &Segment) -> bool {
+        known.length == 0 || self.hash_at_known.is_some_and(|hash| spell(hash) == known.hash)
+    }
+
+    pub fn segment(&self, id: &str) -> Segment {
+        Segment { id: id.into(), length: self.length, hash: spell(self.hasher.digest128()) }
+    }
+}
+
+fn spell(hash: u128) -> String {
+    format!("xxh3:{hash:032x}")
+}
