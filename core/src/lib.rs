@@ -5,6 +5,7 @@
 //! host, and [`testkit::check`] holds it to the contract. `docs/plugins.md` walks through a whole one.
 
 pub mod client;
+pub mod copies;
 pub mod coverage;
 mod emitter;
 mod export;
