@@ -228,6 +228,10 @@ impl<'e> Emitter<'e> {
         self.report.degraded |= damage.flaw == Flaw::TooLong;
         let mut gap =
             Gap { byte_length: Some(damage.length), ..Gap::new(damage.flaw.reason(), damage.flaw.to_string()) };
+        // For a lesser need a provider may not have looked for secrets.
+        if self.job.need != Need::Everything {
+            return gap;
+        }
         match String::from_utf8(self.secrets.scrub_damaged(damage.bytes).into_owned()) {
             Ok(text) => gap.text = (!text.is_empty()).then(|| text.into()),
             Err(error) => gap.base64 = Some(base64_simd::STANDARD.encode_to_string(error.as_bytes()).into()),

@@ -31,18 +31,22 @@ pub struct Checked {
 /// Checks that on `home` the provider writes valid records, accounts for every line, writes the same bytes
 /// from a moved copy on more threads, and neither fails nor panics on copies whose files are cut short.
 pub fn check(table: ProviderTableRef, home: &Path) -> Result<Checked> {
-    let client = Client::connect(table)?;
+    check_client(&Client::connect(table)?, home)
+}
+
+/// Like [`check`], for a provider that is already connected.
+pub fn check_client(client: &Client, home: &Path) -> Result<Checked> {
     let home = std::path::absolute(home)?;
-    let (checked, digest) = convert_all(&client, &home, 1)?;
+    let (checked, digest) = convert_all(client, &home, 1)?;
     ensure!(checked.sessions > 0, "it found no session in {}", home.display());
     ensure!(client.recognizes(&Input::new(&home))?, "it does not recognize {}", home.display());
-    ensure!(convert_all(&client, &home, 1)?.1 == digest, "two runs on the same home gave different bytes");
+    ensure!(convert_all(client, &home, 1)?.1 == digest, "two runs on the same home gave different bytes");
 
     for cut in 0..=TRUNCATIONS {
         let scratch = tempfile::tempdir()?;
         let copy = scratch.path().join(home.file_name().unwrap_or("home".as_ref()));
         copy_shortened(&home, &copy, |size| size - size * cut / TRUNCATIONS)?;
-        let outcome = convert_all(&client, &copy, 2);
+        let outcome = convert_all(client, &copy, 2);
         let (_, moved) = outcome.with_context(|| format!("with {cut}/{TRUNCATIONS} of each file cut off"))?;
         ensure!(cut > 0 || moved == digest, "a moved copy of the home gave different bytes");
     }

@@ -86,15 +86,24 @@ impl Value<'_> {
     /// The JSON text with every string and key passed through `change`, which returns `None` to keep one.
     /// `None` if it changed none.
     pub fn rewrite_strings(self, mut change: impl FnMut(Text<'_>) -> Option<String>) -> Option<Json<'static>> {
+        self.rewrite_texts(|text, _| change(text))
+    }
+
+    /// Like [`rewrite_strings`](Self::rewrite_strings), for keys alone. `change` sees them as written.
+    pub fn rewrite_keys(self, mut change: impl FnMut(&str) -> Option<String>) -> Option<Json<'static>> {
+        self.rewrite_texts(|text, is_key| if is_key { change(text.escaped()) } else { None })
+    }
+
+    fn rewrite_texts(self, mut change: impl FnMut(Text<'_>, bool) -> Option<String>) -> Option<Json<'static>> {
         let (raw, offset) = (self.raw(), self.span().start);
         let (mut rewritten, mut copied) = (String::new(), 0);
         for (index, value) in self.descendants().enumerate() {
             let key = Some(value.key()).filter(|key| index > 0 && !key.is_empty());
             let (start, end) = (value.span().start - offset, value.span().end - offset);
-            for (text, end) in [(key, start.saturating_sub(2)), (value.text(), end - 1)] {
+            for (text, end, is_key) in [(key, start.saturating_sub(2), true), (value.text(), end - 1, false)] {
                 let Some(text) = text else { continue };
                 let start = end - text.escaped().len();
-                if let Some(changed) = change(text) {
+                if let Some(changed) = change(text, is_key) {
                     rewritten.extend([&raw[copied..start], Text::from(changed).escaped()]);
                     copied = end;
                 }

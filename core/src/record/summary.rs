@@ -30,6 +30,8 @@ pub struct Summary {
     /// The sessions whose records this one's context refers to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inherits_from: Vec<String>,
+    /// Zero for a source that turned out to hold no session.
+    pub records: u64,
     pub prompts: u64,
     pub tool_calls: u64,
     pub tokens: Tokens,
@@ -52,6 +54,7 @@ impl Summary {
             let text = text.decode();
             preview(scrub(&text).as_deref().unwrap_or(&text))
         };
+        self.records += 1;
         if record.envelope.assembly.is_some() {
             self.has_snapshot = true;
         } else if let Some(ts) = &record.envelope.ts {
@@ -111,6 +114,11 @@ impl Summary {
     /// The session that this one was spawned by or forked from.
     pub fn parent(&self) -> Option<&str> {
         self.spawned_by.as_deref().or(self.forked_from.as_deref())
+    }
+
+    /// When the session was last active, in milliseconds since the Unix epoch.
+    pub fn last_active(&self) -> Option<i64> {
+        self.ended_at.as_deref().or(self.started_at.as_deref()).and_then(crate::time::to_millis)
     }
 
     /// The title, else the first prompt.

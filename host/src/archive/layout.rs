@@ -1,0 +1,80 @@
+//! The names of an archive's files.
+
+use std::fs::File;
+use std::path::{Component, Path};
+
+use anyhow::{Result, ensure};
+use asr_core::source::Source;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::Entry;
+
+pub const MANIFEST: &str = "manifest.json";
+pub const COVERAGE: &str = "coverage.json";
+pub const LOCK: &str = ".lock";
+pub const SESSIONS: &str = "sessions";
+pub const VERSIONS: &str = "versions";
+pub const BLOBS: &str = "blobs";
+pub const FOLDERS: [&str; 3] = [SESSIONS, VERSIONS, BLOBS];
+
+/// A file name for untrusted text that is safe, and distinct from any other text's, on every system.
+pub fn file_stem(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    const LONGEST: usize = 120;
+    let mut stem = utf8_percent_encode(text, ESCAPED).to_string();
+    let is_device =
+        stem.len() <= 4 && ["con", "prn", "aux", "nul", "com", "lpt"].iter().any(|device| stem.starts_with(device));
+    // Some file systems do not tell upper case from lower.
+    if stem.is_empty() || stem.len() > LONGEST || is_device || text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        stem.truncate(LONGEST);
+        stem = format!("{stem}~{}", &blake3::hash(text.as_bytes()).to_hex()[..16]);
+    }
+    stem
+}
+
+fn stream_ending(compressed: bool) -> &'static str {
+    if compressed { ".jsonl.zst" } else { ".jsonl" }
+}
+
+/// Where the current version of a session lives.
+pub fn current_path((agent, id): (&str, &str), compressed: bool) -> String {
+    format!("{SESSIONS}/{}/{}{}", file_stem(agent), file_stem(id), stream_ending(compressed))
+}
+
+/// Where a stream lives under a name that no other stream can have.
+pub fn version_path(entry: &Entry) -> String {
+    let digest: String = entry.digest.rsplit(':').next().unwrap_or_default().chars().take(16).collect();
+    let (agent, id, digest) = (file_stem(&entry.agent), file_stem(&entry.session_id), file_stem(&digest));
+    format!("{VERSIONS}/{agent}/{id}.{digest}{}", stream_ending(entry.is_compressed()))
+}
+
+/// Where a stream is written while its own name is in use.
+pub fn staging_path(number: usize, compressed: bool) -> String {
+    format!("{VERSIONS}/{number}.partial{}", stream_ending(compressed))
+}
+
+pub fn blob_path(hash: &blake3::Hash) -> String {
+    let hex = hash.to_hex();
+    format!("{BLOBS}/{}/{hex}", &hex[..2])
+}
+
+pub fn spell_digest(hash: &blake3::Hash) -> String {
+    format!("blake3:{}", hash.to_hex())
+}
+
+pub fn parse_digest(digest: &str) -> Option<blake3::Hash> {
+    blake3::Hash::from_hex(digest.strip_prefix("blake3:")?).ok()
+}
+
+/// Whether `path` stays below one of the archive's own folders, judged by its spelling.
+pub fn is_inner(path: &str) -> bool {
+    let is_plain = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+    is_plain && !path.contains(['\\', ':']) && path.split_once('/').is_some_and(|(folder, _)| FOLDERS.contains(&folder))
+}
+
+/// Opens a regular file of the archive, unless a link leads out of it. `root` has its links resolved.
+pub fn open_inside(root: &Path, path: &str) -> Result<File> {
+    let resolved = root.join(path).canonicalize()?;
+    ensure!(resolved.starts_with(root), "{path} is a link that leads out of the archive");
+    Ok(File::open(Source::at(resolved)?.path)?)
+}

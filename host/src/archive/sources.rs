@@ -1,0 +1,106 @@
+//! The manifest's account of native files.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use asr_core::source::{Notice, Source, SourceStatus};
+use foldhash::HashSet;
+
+use super::SourceRow;
+use crate::library::Origin;
+use crate::{Library, Session};
+
+pub struct Sources {
+    rows: BTreeMap<OsString, SourceRow>,
+    has_changed: bool,
+}
+
+impl Sources {
+    /// Drops the rows of files that have left the library's homes, and adds what opening it found.
+    pub fn new(rows: Vec<SourceRow>, library: &Library) -> Self {
+        let listed = library.all().iter().flat_map(sources_of).map(|source| &source.path);
+        let noticed = library.homes().iter().flat_map(|home| &home.notices).map(|notice| &notice.path);
+        let present: HashSet<_> = listed.chain(noticed).map(|path| path.as_os_str()).collect();
+        let is_covered = |row: &SourceRow| {
+            library
+                .homes()
+                .iter()
+                .any(|home| home.client.info().name == row.agent && row.path.starts_with(&home.input.path))
+        };
+        let before = rows.len();
+        let kept = rows.into_iter().filter(|row| present.contains(row.path.as_os_str()) || !is_covered(row));
+        let rows: BTreeMap<_, _> = kept.map(|row| (row.path.clone().into_os_string(), row)).collect();
+        let mut sources = Self { has_changed: rows.len() != before, rows };
+
+        for row in library.archives().iter().flat_map(|archive| &archive.manifest().sources) {
+            if !sources.rows.contains_key(row.path.as_os_str()) {
+                sources.set(row.clone());
+            }
+        }
+        for home in library.homes() {
+            home.notices
+                .iter()
+                .for_each(|notice| sources.set(row(&home.client.info().name, notice.clone(), None, None)));
+        }
+        sources
+    }
+
+    /// Records the sources of a session that was read, with what its provider said about any of them.
+    pub fn add_read(&mut self, session: &Session, notices: &[Notice]) {
+        for source in sources_of(session) {
+            let said = notices.iter().rfind(|notice| notice.path == source.path).cloned();
+            let notice = said.unwrap_or_else(|| Notice {
+                path: source.path.clone(),
+                status: SourceStatus::Converted,
+                detail: String::new(),
+            });
+            let id = Some(session.id())
+                .filter(|_| !matches!(notice.status, SourceStatus::Unidentified | SourceStatus::Empty));
+            self.set(row(session.agent(), notice, id, Some(source)));
+        }
+    }
+
+    pub fn add_failed(&mut self, session: &Session, error: &crate::Error) {
+        let notices: Vec<_> = sources_of(session)
+            .iter()
+            .map(|source| Notice::new(&source.path, SourceStatus::Unreadable, error))
+            .collect();
+        self.add_read(session, &notices);
+    }
+
+    fn set(&mut self, row: SourceRow) {
+        if self.rows.get(row.path.as_os_str()) != Some(&row) {
+            self.rows.insert(row.path.clone().into_os_string(), row);
+            self.has_changed = true;
+        }
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.has_changed
+    }
+
+    pub fn rows(&self) -> Vec<&SourceRow> {
+        self.rows.values().collect()
+    }
+}
+
+fn sources_of(session: &Session) -> &[Source] {
+    match &session.origin {
+        Origin::Native { listing, .. } => &listing.sources,
+        Origin::Archived { .. } => &[],
+    }
+}
+
+fn row(agent: &str, notice: Notice, session_id: Option<&str>, source: Option<&Source>) -> SourceRow {
+    SourceRow {
+        path: notice.path,
+        status: notice.status,
+        agent: agent.to_owned(),
+        session_id: session_id.map(String::from),
+        detail: Some(notice.detail).filter(|detail| !detail.is_empty()),
+        size: source.map(|source| source.size),
+        mtime: source.map(|source| source.mtime),
+        ctime: source.map(|source| source.ctime),
+        inode: source.map(|source| source.inode),
+    }
+}

@@ -1,0 +1,67 @@
+//! The `asr-host` command.
+
+mod args;
+mod convert;
+mod coverage;
+mod plugins;
+mod report;
+mod table;
+mod terminal;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use args::{Cli, Command};
+use clap::Parser;
+
+use crate::UsageError;
+
+/// Whether a command that ran to its end did all that it was asked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Success,
+    Failure,
+}
+
+impl Verdict {
+    fn unless(has_failed: bool) -> Self {
+        if has_failed { Self::Failure } else { Self::Success }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut out = terminal::Stdout::new();
+    let error = match run(&cli, &mut out).and_then(|verdict| Ok(out.flush().map(|()| verdict)?)) {
+        Ok(verdict) => return ExitCode::from(u8::from(verdict == Verdict::Failure)),
+        Err(_) if out.is_closed() => return ExitCode::SUCCESS,
+        Err(error) => error,
+    };
+    terminal::error(&format!("{error:#}"));
+    ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+}
+
+fn run(cli: &Cli, out: &mut terminal::Stdout) -> Result<Verdict> {
+    let global = &cli.global;
+    match &cli.command {
+        Command::Convert(args) => convert::run(global, args, out),
+        Command::Coverage(args) => coverage::run(global, args, out),
+        Command::Validate { path } => {
+            let found = crate::validate::validate(path, global.threads())?;
+            for fault in &found.faults {
+                writeln!(out, "{}", terminal::one_line(&fault.to_string()))?;
+            }
+            let verdict =
+                if found.faults.is_empty() { "valid".into() } else { table::count(found.faults.len(), "fault") };
+            writeln!(
+                out,
+                "{}, {}: {verdict}",
+                table::count(found.streams, "stream"),
+                table::count(found.records, "record")
+            )?;
+            Ok(Verdict::unless(!found.faults.is_empty()))
+        }
+        Command::Plugins(command) => plugins::run(global, command, out),
+    }
+}

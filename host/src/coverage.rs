@@ -1,0 +1,85 @@
+//! What became of every native line, added up over sessions.
+
+use std::collections::BTreeMap;
+
+use asr_core::coverage::{Coverage, Fate, Row, UnknownMember};
+use asr_core::record::Summary;
+use serde::Serialize;
+
+/// The content of `coverage.json`.
+#[derive(Debug, Default, Serialize)]
+pub struct CoverageReport {
+    pub providers: BTreeMap<String, ProviderCoverage>,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProviderCoverage {
+    pub sessions: u64,
+    pub read: Count,
+    /// Sessions by the version of the agent that began them.
+    pub agent_versions: BTreeMap<String, u64>,
+    /// Sessions by the loss that they declare.
+    pub losses: BTreeMap<String, u64>,
+    pub types: BTreeMap<String, TypeCoverage>,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TypeCoverage {
+    /// The provider does not know this type. Its lines are among `vendor`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unknown: bool,
+    pub mapped: Count,
+    pub joined: Count,
+    pub vendor: Count,
+    pub damaged: Count,
+    /// Occurrences by the path of the member. They are kept in `_meta`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unknown_members: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Count {
+    pub lines: u64,
+    pub bytes: u64,
+}
+
+impl Count {
+    fn add(&mut self, lines: u64, bytes: u64) {
+        *self = Self { lines: self.lines.saturating_add(lines), bytes: self.bytes.saturating_add(bytes) };
+    }
+}
+
+impl CoverageReport {
+    pub fn add(&mut self, agent: &str, summary: &Summary, coverage: &Coverage) {
+        let provider = slot(&mut self.providers, agent);
+        provider.sessions += 1;
+        provider.read.add(coverage.lines, coverage.bytes);
+        if let Some(version) = &summary.agent_version {
+            *slot(&mut provider.agent_versions, version) += 1;
+        }
+        for loss in &summary.lossy {
+            *slot(&mut provider.losses, loss) += 1;
+        }
+        for Row(native_type, fate, lines, bytes) in &coverage.rows {
+            let counts = slot(&mut provider.types, native_type);
+            counts.unknown |= *fate == Fate::Unknown;
+            let count = match fate {
+                Fate::Mapped => &mut counts.mapped,
+                Fate::Joined => &mut counts.joined,
+                Fate::Vendor | Fate::Unknown => &mut counts.vendor,
+                Fate::Damaged => &mut counts.damaged,
+            };
+            count.add(*lines, *bytes);
+        }
+        for UnknownMember(native_type, member, count) in &coverage.unknown_members {
+            let total = slot(&mut slot(&mut provider.types, native_type).unknown_members, member);
+            *total = total.saturating_add(*count);
+        }
+    }
+}
+
+fn slot<'m, V: Default>(map: &'m mut BTreeMap<String, V>, key: &str) -> &'m mut V {
+    map.entry(key.to_owned()).or_default()
+}

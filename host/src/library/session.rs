@@ -1,0 +1,153 @@
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, anyhow};
+use asr_core::Need;
+use asr_core::json::{Decode, Document};
+use asr_core::protocol::{Job, Listing, Report};
+use asr_core::record::{Record, Summary};
+
+use super::Home;
+use crate::archive::{Archive, Entry, Recency};
+use crate::stream::RawRecord;
+
+/// One copy of one session, in a native home or in an archive.
+pub struct Session {
+    pub(crate) origin: Origin,
+    report: OnceLock<Box<Result<Report, String>>>,
+}
+
+pub(crate) enum Origin {
+    Native { home: Arc<Home>, index: usize, listing: Listing },
+    Archived { archive: Arc<Archive>, index: usize },
+}
+
+impl Session {
+    pub(crate) fn new(origin: Origin) -> Self {
+        Self { origin, report: OnceLock::new() }
+    }
+
+    pub fn agent(&self) -> &str {
+        self.key().0
+    }
+
+    pub fn id(&self) -> &str {
+        self.key().1
+    }
+
+    /// `<agent>:<sessionId>`, as records refer to it.
+    pub fn name(&self) -> String {
+        format!("{}:{}", self.agent(), self.id())
+    }
+
+    /// The bytes to read, as stored.
+    pub fn size(&self) -> u64 {
+        match &self.origin {
+            Origin::Native { listing, .. } => listing.size(),
+            Origin::Archived { archive, index } => archive.entry(*index).bytes,
+        }
+    }
+
+    /// Calls `visit` with each record in order. With a lesser `need`, others may be left out. A file that turns
+    /// out to hold no session has no records.
+    pub fn records(
+        &self,
+        need: Need,
+        threads: usize,
+        mut visit: impl FnMut(&Record<'_>) -> Result<()>,
+    ) -> Result<Report> {
+        let mut spent = Document::default();
+        self.read_raw(Job { need, threads, ..Job::default() }, &mut |RawRecord(line)| {
+            let document = Document::parse_record(line, std::mem::take(&mut spent))?;
+            visit(&Record::decode(document.root())?)?;
+            spent = document.recycle();
+            Ok(())
+        })
+    }
+
+    /// The session's summary and coverage. A native session is converted for this, once.
+    pub fn report(&self, threads: usize) -> Result<&Report> {
+        let report = self.report.get_or_init(|| {
+            let report = match self.entry() {
+                Some(entry) => entry.report(),
+                None => self.read_raw(Job { threads, ..Job::default() }, &mut |_| Ok(())),
+            };
+            Box::new(report.map_err(|error| format!("{error:#}")))
+        });
+        (**report).as_ref().map_err(|error| anyhow!("{error}"))
+    }
+
+    /// Like [`report`](Self::report), and free for an archived session.
+    pub fn summary(&self, threads: usize) -> Result<&Summary> {
+        self.entry().map_or_else(|| Ok(&self.report(threads)?.summary), |entry| Ok(&entry.summary))
+    }
+
+    /// A summary with at least the facts of the header, reading no further than that.
+    pub(crate) fn header_summary(&self) -> Result<Summary> {
+        match self.entry() {
+            Some(entry) => Ok(entry.summary.clone()),
+            None => Ok(self.read_raw(Job { need: Need::Header, ..Job::default() }, &mut |_| Ok(()))?.summary),
+        }
+    }
+
+    pub(crate) fn read_raw(&self, job: Job, visit: &mut dyn FnMut(RawRecord<'_>) -> Result<()>) -> Result<Report> {
+        match &self.origin {
+            Origin::Native { home, index, .. } => {
+                let job = Job { handle: home.handle, index: *index, max_line: home.input.max_line, ..job };
+                home.client.convert(&job, |batch| {
+                    batch.records().try_for_each(|record| visit(RawRecord(record.trim_ascii_end())))
+                })
+            }
+            Origin::Archived { archive, index } => {
+                let entry = archive.entry(*index);
+                archive.read(entry, job.need, visit).with_context(|| format!("cannot read {}", entry.path))?;
+                entry.report()
+            }
+        }
+    }
+
+    pub(crate) fn key(&self) -> (&str, &str) {
+        match &self.origin {
+            Origin::Native { home, listing, .. } => (&home.client.info().name, &listing.session_id),
+            Origin::Archived { archive, index } => archive.entry(*index).key(),
+        }
+    }
+
+    pub(crate) fn entry(&self) -> Option<&Entry> {
+        match &self.origin {
+            Origin::Native { .. } => None,
+            Origin::Archived { archive, index } => Some(archive.entry(*index)),
+        }
+    }
+
+    /// A generous guess at the size of the records, for bounding memory.
+    pub(crate) fn expanded_size(&self) -> u64 {
+        let is_packed = match &self.origin {
+            Origin::Native { listing, .. } => listing.sources.iter().any(|source| source.is_compressed()),
+            Origin::Archived { archive, index } => !archive.entry(*index).blobs.is_empty(),
+        };
+        self.size().saturating_mul(if is_packed { 10 } else { 1 })
+    }
+
+    pub(crate) fn is_older_version(&self) -> bool {
+        matches!(&self.origin, Origin::Archived { archive, index } if archive.is_older_version(*index))
+    }
+
+    pub(crate) fn is_outside(&self) -> bool {
+        matches!(&self.origin, Origin::Native { listing, .. } if listing.outside)
+    }
+
+    pub(crate) fn recency(&self, threads: usize) -> Option<Recency> {
+        self.report(threads).ok().map(|report| Recency::of(&report.summary, &report.segments))
+    }
+
+    /// The name and the file, for messages.
+    pub(crate) fn describe(&self) -> String {
+        let path = match &self.origin {
+            Origin::Native { home, listing, .. } => {
+                listing.sources.first().map_or(&*home.input.path, |source| &source.path)
+            }
+            Origin::Archived { archive, .. } => archive.path(),
+        };
+        format!("{} ({})", self.name(), path.display())
+    }
+}

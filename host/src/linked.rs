@@ -1,0 +1,1 @@
+//! The providers that are built in, each behind a Cargo feature.

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    asr_host::cli::main()
+}

@@ -1,0 +1,64 @@
+//! Numbering records, and writing whole streams one after another.
+
+use std::io::Write;
+
+use anyhow::Result;
+use asr_core::protocol::Job;
+
+use crate::outcome::{Outcome, Progress};
+use crate::{Library, Session, schedule};
+
+/// One record as its origin gave it: a line of JSON with or without `seq`.
+#[derive(Clone, Copy)]
+pub(crate) struct RawRecord<'r>(pub &'r [u8]);
+
+impl RawRecord<'_> {
+    /// Appends the record as line `seq` of a stream.
+    #[inline]
+    pub fn write_numbered(self, seq: u64, out: &mut Vec<u8>) {
+        const SEQ: &[u8] = b"{\"seq\":";
+        let members = match self.0.strip_prefix(SEQ) {
+            Some(numbered) => numbered.splitn(2, |&byte| byte == b',').nth(1),
+            None => self.0.get(1..),
+        };
+        out.extend_from_slice(SEQ);
+        out.extend_from_slice(itoa::Buffer::new().format(seq).as_bytes());
+        out.push(b',');
+        out.extend_from_slice(members.unwrap_or_default());
+        out.push(b'\n');
+    }
+}
+
+/// Writes the streams of `sessions` to `out` in order. They are self-contained: media stays inline.
+pub fn write_all(
+    library: &Library,
+    sessions: &[&Session],
+    out: &mut dyn Write,
+    progress: &dyn Progress,
+) -> Result<Outcome> {
+    const FLUSH_AT: usize = 256 << 10;
+    progress.begin(sessions);
+    let results = schedule::in_order(sessions, library.threads(), out, |session, threads, out| {
+        let (mut lines, mut seq) = (Vec::new(), 0);
+        let report = session.read_raw(Job { threads, ..Job::default() }, &mut |record| {
+            record.write_numbered(seq, &mut lines);
+            seq += 1;
+            if lines.len() >= FLUSH_AT {
+                out.write_all(&lines)?;
+                lines.clear();
+            }
+            Ok(())
+        })?;
+        out.write_all(&lines)?;
+        progress.advance(session.size());
+        Ok((report, seq))
+    })?;
+    let mut outcome = Outcome::of(library);
+    for (session, result) in sessions.iter().zip(results) {
+        match result {
+            Ok((report, records)) => outcome.add_converted(session, &report, records),
+            Err(error) => outcome.add_failure(session, &error),
+        }
+    }
+    Ok(outcome)
+}
