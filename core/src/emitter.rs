@@ -214,6 +214,12 @@ impl<'e> Emitter<'e> {
         self.tally.bytes_read += bytes;
     }
 
+    /// Takes back the count of a line that another session reads and accounts for.
+    pub fn leave_to_another(&mut self, line: &Line<'_>) {
+        self.tally.lines_read = self.tally.lines_read.saturating_sub(1);
+        self.tally.bytes_read = self.tally.bytes_read.saturating_sub(line.bytes);
+    }
+
     /// Says what became of a line. Call it once per line, after its members were taken. The parts of
     /// `native_type` are joined with slashes.
     pub fn account(&mut self, line: &Line<'_>, native_type: &[&str], fate: Fate) {

@@ -2,9 +2,9 @@
 
 use std::io::{self, Read};
 
-use super::LineFormat;
 use super::chunk::Chunk;
 use super::input::{self, Digest};
+use super::{Bookmark, LineFormat};
 use crate::source::Source;
 
 /// Small enough that a chunk and its records stay in the processor's cache.
@@ -32,19 +32,28 @@ pub(super) struct Chunker<'s> {
 
 impl<'s> Chunker<'s> {
     pub fn open(source: &'s Source, format: LineFormat, digest: Option<Digest>) -> io::Result<Self> {
+        Self::open_at(source, format, digest, Bookmark::default())
+    }
+
+    pub fn open_at(source: &'s Source, format: LineFormat, digest: Option<Digest>, at: Bookmark) -> io::Result<Self> {
         Ok(Self {
             source,
             format,
-            input: input::open(source)?,
+            input: input::open_at(source, at.offset)?,
             step: if digest.is_some() { STEP } else { FIRST_STEP },
             full_step: STEP,
             digest,
             carried: Vec::new(),
-            lines: 0,
-            bytes: 0,
+            lines: at.lines,
+            bytes: at.offset,
             ended: false,
             failure: None,
         })
+    }
+
+    /// Where the next chunk starts.
+    pub fn bookmark(&self) -> Bookmark {
+        Bookmark { offset: self.bytes - self.carried.len() as u64, lines: self.lines }
     }
 
     pub fn use_large_chunks(&mut self) {

@@ -1,7 +1,7 @@
 //! A source's bytes, decompressed and hashed.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -11,6 +11,18 @@ use crate::source::Source;
 pub(super) fn open(source: &Source) -> io::Result<Box<dyn Read + Send>> {
     let file = File::open(&source.path)?.take(source.size);
     Ok(if source.is_compressed() && source.size > 0 { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) })
+}
+
+/// Like [`open`], from `offset` in the decompressed bytes.
+pub(super) fn open_at(source: &Source, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+    if offset == 0 || source.is_compressed() {
+        let mut input = open(source)?;
+        io::copy(&mut input.by_ref().take(offset), &mut io::sink())?;
+        return Ok(input);
+    }
+    let mut file = File::open(&source.path)?;
+    file.seek(io::SeekFrom::Start(offset))?;
+    Ok(Box::new(file.take(source.size.saturating_sub(offset))))
 }
 
 /// Hashes a file, and notes the hash on passing the length that it had at an earlier run.

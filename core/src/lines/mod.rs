@@ -41,6 +41,13 @@ impl std::fmt::Display for Place {
     }
 }
 
+/// The start of a line, from which a later pass can read. The default is the start of the file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bookmark {
+    offset: u64,
+    lines: u64,
+}
+
 /// One JSON value of a file, or damage where one should be.
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
@@ -132,6 +139,23 @@ impl LineFormat {
     pub fn skim(self, source: &Source, mut visit: impl FnMut(Line<'_>) -> ControlFlow<()>) -> Result<(), ReadError> {
         let mut chunker = Chunker::open(source, self, None)?;
         self.drive(source, &mut chunker, &mut visit)
+    }
+
+    /// Like [`skim`](Self::skim), from `start`. Each line comes with a bookmark at it or shortly before it.
+    pub fn skim_from(
+        self,
+        source: &Source,
+        start: Bookmark,
+        mut visit: impl FnMut(Bookmark, Line<'_>) -> ControlFlow<()>,
+    ) -> Result<(), ReadError> {
+        let mut chunker = Chunker::open_at(source, self, None, start)?;
+        Chunk::with_spare(|chunk| {
+            let mut bookmark = start;
+            while chunker.fill(chunk)? && chunk.lines().try_for_each(|line| visit(bookmark, line)).is_continue() {
+                bookmark = chunker.bookmark();
+            }
+            Ok(())
+        })
     }
 
     /// The first line that is whole JSON, among the first few.
