@@ -147,6 +147,16 @@ impl<'a> From<Vendor<'a>> for Body<'a> {
 }
 
 impl Body<'_> {
+    /// Whether the record is appended to the context, unless its envelope says otherwise.
+    #[inline]
+    pub fn carries_context(&self) -> bool {
+        match self {
+            Self::Message(message) => message.content.is_some(),
+            Self::ToolCall(_) | Self::ToolResult(_) => true,
+            _ => false,
+        }
+    }
+
     #[inline]
     pub(crate) fn write_type(&self, object: &mut ObjectWriter<'_>) {
         let out = object.key("type");
@@ -180,12 +190,7 @@ impl<'a> Record<'a> {
 
     /// Whether the record is appended to the model's context.
     pub fn is_in_context(&self) -> bool {
-        let carries = match &self.body {
-            Body::Message(message) => message.content.is_some(),
-            Body::ToolCall(_) | Body::ToolResult(_) => true,
-            _ => false,
-        };
-        carries && self.envelope.in_context != Some(false)
+        self.body.carries_context() && self.envelope.in_context != Some(false)
     }
 
     /// The message, if a person wrote part of it and it is not a copy.
@@ -208,10 +213,10 @@ impl<'a> Record<'a> {
     /// The running cost of the whole session, where an agent records that instead of each response's.
     pub fn running_cost(&self) -> Option<&Cost<'a>> {
         match &self.body {
-            Body::UsageSummary(UsageSummary { cumulative: true, scope: Scope::Session, cost, .. })
+            Body::UsageSummary(UsageSummary { cumulative: true, scope: Scope::Session, cost, own_cost, .. })
                 if !self.is_copy() =>
             {
-                cost.as_ref()
+                own_cost.as_ref().or(cost.as_ref())
             }
             _ => None,
         }

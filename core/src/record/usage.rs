@@ -32,6 +32,8 @@ shape! {
         model: Option<Model<'a>> = "model",
         usage: Option<Usage> = "usage",
         cost: Option<Cost<'a>> = "cost",
+        /// Where a fork carries on its parent's running `cost`: that, less what it stood at when the fork was made.
+        own_cost: Option<Cost<'a>> = "ownCost",
         quota: Option<Quota<'a>> = "quota",
     }
 
