@@ -5,6 +5,9 @@
 
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
+use crate::lines::{LineFormat, is_prefix};
+use crate::source::Source;
+
 /// What an item is known by across sessions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(u64);
@@ -25,6 +28,12 @@ impl Key {
             hasher.update(fact.as_ref());
         }
         Self(hasher.digest())
+    }
+}
+
+impl From<Key> for u64 {
+    fn from(key: Key) -> Self {
+        key.0
     }
 }
 
@@ -77,6 +86,40 @@ impl Owners {
     pub fn origin_of(&self, session_id: &str, keys: &[Key]) -> Option<&str> {
         keys.iter().rev().find_map(|&key| self.other_than(session_id, key))
     }
+}
+
+/// Sorts `files` by session, and drops each whose lines are the first lines of another file of its session.
+/// `absorb` sees the file that stays and the one that goes. Files that have diverged all stay, the largest first.
+pub fn without_duplicates<File>(
+    mut files: Vec<File>,
+    identify: impl Fn(&File) -> (&str, &Source),
+    format: LineFormat,
+    mut absorb: impl FnMut(&mut File, File),
+) -> Vec<File> {
+    files.sort_by(|left, right| {
+        let ((left_id, left), (right_id, right)) = (identify(left), identify(right));
+        left_id.cmp(right_id).then(right.size.cmp(&left.size)).then_with(|| left.path.cmp(&right.path))
+    });
+    let starts = |short: &File, long: &File| is_prefix(format, identify(short).1, identify(long).1).unwrap_or(false);
+    let mut kept: Vec<File> = Vec::with_capacity(files.len());
+    'files: for mut file in files {
+        for earlier in kept.iter_mut().rev() {
+            if identify(earlier).0 != identify(&file).0 {
+                break;
+            }
+            if !starts(&file, earlier) {
+                // A compressed file can be the smaller and still hold more.
+                if !starts(earlier, &file) {
+                    continue;
+                }
+                std::mem::swap(earlier, &mut file);
+            }
+            absorb(earlier, file);
+            continue 'files;
+        }
+        kept.push(file);
+    }
+    kept
 }
 
 #[cfg(test)]

@@ -1,10 +1,15 @@
 //! Native files: finding them, noticing that they changed, and saying what became of them.
 
+use std::cell::Cell;
 use std::fs::{self, Metadata};
 use std::io;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+use crate::json::Value;
+use crate::lines::{DEFAULT_MAX_LINE, LineFormat};
 
 /// A regular file as it stood when it was found. Reading stops at `size`, so every pass sees the same bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,6 +145,26 @@ pub fn find(root: &Path, threads: usize, wanted: impl Fn(&str) -> bool, notices:
 pub fn any_file(root: &Path, depth: usize, wanted: impl Fn(&Path) -> bool) -> bool {
     let entries = walkdir::WalkDir::new(root).follow_links(true).max_depth(depth).into_iter().take(20_000);
     entries.flatten().any(|entry| entry.file_type().is_file() && wanted(entry.path()))
+}
+
+/// Whether `root`, or a `.jsonl` file within `depth` levels of it, has a `telling` line near its start. Gives up
+/// after a few dozen files that have lines and none of those.
+pub fn any_log(root: &Path, depth: usize, is_record: fn(Value<'_>) -> bool, telling: fn(Value<'_>) -> bool) -> bool {
+    let tries_left = Cell::new(40_u32);
+    any_file(root, depth, |path| {
+        let is_log = path == root || plain_name(&path.to_string_lossy()).ends_with(".jsonl");
+        if !is_log || tries_left.get() == 0 {
+            return false;
+        }
+        let Ok(source) = Source::at(path) else { return false };
+        let (mut is_found, mut lines) = (false, 0);
+        _ = LineFormat::new(is_record, DEFAULT_MAX_LINE).skim(&source, |line| {
+            (is_found, lines) = (telling(line.value), lines + 1);
+            if is_found || lines == 20 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        tries_left.set(tries_left.get() - u32::from(lines > 0));
+        is_found
+    })
 }
 
 /// The folder that the environment variable `name` gives, unless it is unset or empty.
