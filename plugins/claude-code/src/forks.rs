@@ -1,0 +1,158 @@
+//! Forks copy history, often with no link to where it came from.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use asr_core::copies::Key;
+use asr_core::json::Value;
+use asr_core::lines::{Line, LineFormat};
+use asr_core::record::Evidence;
+use asr_core::time;
+use asr_core::tree::{Copies, Families, Mark, Survey};
+use foldhash::HashMap;
+
+use crate::log::Log;
+use crate::{is_response, key_of};
+
+/// Which sessions may share history.
+pub(crate) struct Kin {
+    families: Families,
+    /// The projects that have a session which [needs an elder](needs_elder).
+    projects: HashMap<Key, Project>,
+}
+
+#[derive(Default)]
+struct Project {
+    sessions: Vec<usize>,
+    /// The sessions that hold each of the lines with which such a session begins.
+    holders: OnceLock<HashMap<Key, Vec<usize>>>,
+}
+
+/// A fork that was made after a compaction begins in the middle of its parent, and may not name it.
+fn needs_elder(log: &Log) -> bool {
+    log.start.is_mid_history && log.start.named_parent.is_none() && !log.is_subagent()
+}
+
+fn project_of(log: &Log) -> Key {
+    Key::of_facts([log.source.path.parent().unwrap_or(Path::new("")).as_os_str().as_encoded_bytes()])
+}
+
+fn clues(log: &Log) -> impl Iterator<Item = Key> {
+    let start = &log.start;
+    // Agents that compact or answer an aside replay their session, from its last compaction on.
+    let replayed = start.is_mid_history.then_some(&log.root);
+    let parent = if log.is_subagent() { replayed } else { start.named_parent.as_ref() };
+    let sessions = [Some(&log.id), parent].into_iter().flatten().map(|id| Key::of_facts(["session", id]));
+    sessions.chain([start.first_line, start.first_message, start.first_response].into_iter().flatten())
+}
+
+impl Kin {
+    pub fn new(logs: &[Log]) -> Self {
+        let wanting = logs.iter().filter(|log| needs_elder(log));
+        let mut projects: HashMap<_, _> = wanting.map(|log| (project_of(log), Project::default())).collect();
+        for (number, log) in logs.iter().enumerate().filter(|(_, log)| !log.is_subagent()) {
+            if let Some(project) = projects.get_mut(&project_of(log)) {
+                project.sessions.push(number);
+            }
+        }
+        Self { families: Families::new(logs.iter().map(clues)), projects }
+    }
+
+    /// For each session, a hash of who could own its lines.
+    pub fn states(&self, logs: &[Log]) -> Vec<u64> {
+        let mut states = self.families.states(|number| &logs[number].id);
+        for family in self.families.iter() {
+            let Some(log) = family.iter().map(|&member| &logs[member]).find(|log| needs_elder(log)) else { continue };
+            let sessions = self.projects.get(&project_of(log)).into_iter().flat_map(|project| &project.sessions);
+            let earlier = sessions.map(|&number| &logs[number]).filter(|other| other.start.time <= log.start.time);
+            let elders = u64::from(Key::of_facts(earlier.map(|other| &other.id)));
+            family.iter().for_each(|&member| states[member] = states[member].wrapping_add(elders));
+        }
+        states
+    }
+
+    pub fn copies(&self, logs: &[Log], number: usize, format: LineFormat) -> Option<&Copies> {
+        let elders = |family: &[usize]| {
+            let wanting = family.iter().map(|&member| &logs[member]).filter(|log| needs_elder(log));
+            let mut elders: Vec<_> = wanting.filter_map(|log| self.elders(logs, log, format)).flatten().collect();
+            elders.sort_unstable();
+            elders.dedup();
+            elders.into_iter().copied().collect()
+        };
+        self.families.copies(number, |number| survey(&logs[number], format), elders)
+    }
+
+    fn elders(&self, logs: &[Log], log: &Log, format: LineFormat) -> Option<&Vec<usize>> {
+        let project = self.projects.get(&project_of(log))?;
+        let holders = project.holders.get_or_init(|| {
+            let wanting = project.sessions.iter().map(|&number| &logs[number]).filter(|log| needs_elder(log));
+            let mut holders: HashMap<_, _> =
+                wanting.filter_map(|log| Some((log.start.first_line?, Vec::new()))).collect();
+            for &number in &project.sessions {
+                for_each_line(&logs[number], format, |line| {
+                    if let Some(holders) = key_of(line.value.get("uuid")).and_then(|key| holders.get_mut(&key)) {
+                        holders.push(number);
+                    }
+                });
+            }
+            holders
+        });
+        holders.get(&log.start.first_line?)
+    }
+}
+
+/// A file that cannot be read is reported when it is converted.
+fn for_each_line(log: &Log, format: LineFormat, mut visit: impl FnMut(Line<'_>)) {
+    _ = log.skim(format, |line| {
+        visit(line);
+        ControlFlow::Continue(())
+    });
+}
+
+/// The session that a line says it was copied from. `Derived` is a mere sign: the first lines of a process
+/// can carry a stale `sessionId`, and a file can be renamed.
+pub(crate) fn named_parent<'a>(line: Value<'a>, own_id: &str) -> Option<(&'a str, Evidence)> {
+    let named = [
+        (line.get("forkedFrom").get("sessionId"), Evidence::NativeField),
+        (line.get("requestSessionId"), Evidence::NativeStructure),
+        (line.get("sessionId"), Evidence::Derived),
+    ];
+    named.into_iter().map(|(id, evidence)| (id.tag(), evidence)).find(|&(id, _)| !id.is_empty() && id != own_id)
+}
+
+/// Proxies hand out short response IDs that repeat, so only those of the API's own form identify anything.
+pub(crate) fn response_key(line: Value<'_>) -> Option<Key> {
+    let id = line.get("message").get("id").tag();
+    (id.starts_with("msg_") && id.len() >= 24 && is_response(line)).then(|| Key::of_id(id))
+}
+
+fn survey(log: &Log, format: LineFormat) -> Survey {
+    let (mut marks, mut parent, mut is_sure) = (Vec::new(), None::<String>, false);
+    for_each_line(log, format, |Line { place, value, .. }| {
+        let Some(key) = key_of(value.get("uuid")) else { return };
+        let has_record = !value.get("isCompactSummary").is_true();
+        marks.push(Mark { place, key, response: response_key(value), has_record });
+        // In a fork of a fork, the last copies name the nearest parent.
+        let named = named_parent(value, &log.root).filter(|(_, evidence)| !is_sure || *evidence != Evidence::Derived);
+        if let Some((id, evidence)) = named {
+            id.clone_into(parent.get_or_insert_default());
+            is_sure = evidence != Evidence::Derived;
+        }
+    });
+    let parent = if log.is_subagent() { Some(log.root.clone()) } else { parent };
+    Survey { session_id: log.id.clone(), parent, started: log.start.time, marks }
+}
+
+/// What the running cost that began at `start_time` stood at in `parent`, when a fork wrote its first own line.
+pub(crate) fn cost_at_fork(parent: &Log, start_time: i64, forked_at: i64, format: LineFormat) -> Option<f64> {
+    let mut cost = None;
+    _ = parent.skim(format, |Line { value, .. }| {
+        if value.get("type").tag() == "cost-state" && value.peek("startTime") == Some(start_time) {
+            cost = value.get("totalCostUSD").raw().parse().ok();
+        }
+        let is_later = is_response(value) && time::to_millis(value.get("timestamp").tag()) > Some(forked_at);
+        if is_later { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    cost
+}
