@@ -83,7 +83,8 @@ impl Client {
             accepted.is_ok()
         });
         accepted?;
-        let report = report.with_context(|| self.blame())?;
+        let mut report = report.with_context(|| self.blame())?;
+        report.summary.records = rules.records() as u64;
         if job.need == Need::Everything {
             report.coverage.check_balance().with_context(|| self.blame())?;
         }

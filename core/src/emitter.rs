@@ -126,6 +126,7 @@ impl<'e> Emitter<'e> {
         let is_needed = match (self.job.need, &record.body) {
             (Need::Everything, _) | (_, Body::Session(_)) | (Need::Usage, Body::Gap(_)) => true,
             (Need::Usage, _) => record.spend().is_some() || record.running_cost().is_some(),
+            (Need::Conversation, body) => matches!(body, Body::Message(_) | Body::ToolCall(_) | Body::ToolResult(_)),
             (Need::Header, _) => false,
         };
         if !is_needed {

@@ -110,6 +110,8 @@ pub enum Need {
     Header,
     /// The header, gaps, and the records that count towards tokens or cost.
     Usage,
+    /// The header, messages, calls and results.
+    Conversation,
     #[default]
     #[serde(other)]
     Everything,

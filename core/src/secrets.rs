@@ -5,42 +5,14 @@ use std::fmt::Write;
 
 use memchr::memmem::{self, Finder};
 
-use crate::json::{Document, Json, Kind, Text, Value};
+use crate::json::{Document, Json, Text};
+use crate::record::rewrite_text;
 
 /// What stands where a secret was.
 pub const WITHHELD: &str = "[withheld]";
 
 /// A shorter secret is withheld only where it is stored as an answer: elsewhere it would match ordinary text.
 const SHORTEST_REPEAT: usize = 8;
-
-/// Members whose values give a record its structure, and are never a place where a secret is repeated.
-const STRUCTURE: &[&str] = &[
-    "type",
-    "id",
-    "ts",
-    "ref",
-    "to",
-    "throughId",
-    "callId",
-    "turnId",
-    "inferenceId",
-    "questionId",
-    "session",
-    "role",
-    "kind",
-    "status",
-    "author",
-    "origin",
-    "phase",
-    "state",
-    "scope",
-    "mode",
-    "reason",
-    "visibility",
-    "formatVersion",
-];
-/// Members that hold native JSON, in which even a key or a number may be the secret.
-const NATIVE: &[&str] = &["input", "native", "options", "command"];
 
 #[derive(Default)]
 pub(crate) struct Secrets {
@@ -100,20 +72,7 @@ impl Secrets {
             return Ok(None);
         }
         let document = Document::parse_record(record, Document::default())?;
-        Ok(document.root().rewrite(|value| match value.escaped_key() {
-            key if NATIVE.contains(&key) || key.contains('/') => self.scrub_native(value),
-            key if STRUCTURE.contains(&key) => None,
-            _ => self.scrub_text(&value.string()?).map(|text| Json::encode(&text)),
-        }))
-    }
-
-    fn scrub_native(&self, value: Value<'_>) -> Option<Json<'static>> {
-        let is_secret_number =
-            |value: Value<'_>| value.kind() == Kind::Number && self.spellings.iter().any(|known| known == value.raw());
-        let without_numbers = value.rewrite(|inner| is_secret_number(inner).then(|| Json::encode(WITHHELD)));
-        let rescanned = without_numbers.as_ref().map(Json::document);
-        let value = rescanned.as_ref().map_or(value, Document::root);
-        value.rewrite_strings(|text| self.scrub_text(&text.decode())).or_else(|| without_numbers.clone())
+        Ok(rewrite_text(document.root(), &|text, _| self.scrub_text(&text.decode())))
     }
 }
 

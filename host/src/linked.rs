@@ -4,3 +4,5 @@
 asr_core::link!(asr_claude_code::ClaudeCode);
 #[cfg(feature = "pi")]
 asr_core::link!(asr_pi::Pi);
+#[cfg(feature = "codex")]
+asr_core::link!(asr_codex::Codex);

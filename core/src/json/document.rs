@@ -83,30 +83,16 @@ impl Value<'_> {
         (copied > 0).then(|| Json(Cow::Owned(rewritten + &raw[copied..])))
     }
 
-    /// The JSON text with every string and key passed through `change`, which returns `None` to keep one.
+    /// The JSON text with every key passed through `change`, which returns `None` to keep one.
     /// `None` if it changed none.
-    pub fn rewrite_strings(self, mut change: impl FnMut(Text<'_>) -> Option<String>) -> Option<Json<'static>> {
-        self.rewrite_texts(|text, _| change(text))
-    }
-
-    /// Like [`rewrite_strings`](Self::rewrite_strings), for keys alone. `change` sees them as written.
-    pub fn rewrite_keys(self, mut change: impl FnMut(&str) -> Option<String>) -> Option<Json<'static>> {
-        self.rewrite_texts(|text, is_key| if is_key { change(text.escaped()) } else { None })
-    }
-
-    fn rewrite_texts(self, mut change: impl FnMut(Text<'_>, bool) -> Option<String>) -> Option<Json<'static>> {
+    pub fn rewrite_keys(self, mut change: impl FnMut(&Text<'_>) -> Option<String>) -> Option<Json<'static>> {
         let (raw, offset) = (self.raw(), self.span().start);
         let (mut rewritten, mut copied) = (String::new(), 0);
-        for (index, value) in self.descendants().enumerate() {
-            let key = Some(value.key()).filter(|key| index > 0 && !key.is_empty());
-            let (start, end) = (value.span().start - offset, value.span().end - offset);
-            for (text, end, is_key) in [(key, start.saturating_sub(2), true), (value.text(), end - 1, false)] {
-                let Some(text) = text else { continue };
-                let start = end - text.escaped().len();
-                if let Some(changed) = change(text, is_key) {
-                    rewritten.extend([&raw[copied..start], Text::from(changed).escaped()]);
-                    copied = end;
-                }
+        for member in self.descendants().skip(1).filter(|value| !value.escaped_key().is_empty()) {
+            if let Some(changed) = change(&member.key()) {
+                let end = member.span().start - offset - "\":".len();
+                rewritten.extend([&raw[copied..end - member.escaped_key().len()], Text::from(changed).escaped()]);
+                copied = end;
             }
         }
         (copied > 0).then(|| Json(Cow::Owned(rewritten + &raw[copied..])))
@@ -118,7 +104,7 @@ fn utf8(bytes: &[u8]) -> Result<&str, SyntaxError> {
 }
 
 /// Any JSON value, as compact text that is known to be valid.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Json<'a>(Cow<'a, str>);
 
 impl<'a> Json<'a> {

@@ -2,6 +2,7 @@
 
 mod history;
 mod message;
+mod rewrite;
 mod rules;
 mod session;
 mod shape;
@@ -12,6 +13,7 @@ mod usage;
 
 pub use history::*;
 pub use message::*;
+pub use rewrite::rewrite_text;
 pub use rules::StreamRules;
 use serde_json::json;
 pub use session::*;

@@ -24,6 +24,11 @@ impl StreamRules {
         Self { ids: HashSet::default(), records: 0, most_ids }
     }
 
+    /// How many records were admitted.
+    pub fn records(&self) -> usize {
+        self.records
+    }
+
     /// Checks the references of the next record, before it is [admitted](Self::admit).
     pub fn check_references(&self, body: &Body<'_>) -> Result<()> {
         let references: Vec<_> = match body {

@@ -1,0 +1,62 @@
+//! Rollout files, and the IDs that their names carry.
+
+use asr_core::lines::Place;
+use asr_core::source::Source;
+
+const UUID_LEN: usize = 36;
+
+/// One segment of a thread.
+#[derive(Clone, Debug)]
+pub struct Rollout {
+    pub thread: String,
+    /// The thread's ID for its first segment. A revert's ID exists only in its file name.
+    pub id: String,
+    pub source: Source,
+}
+
+impl Rollout {
+    pub fn is_revert(&self) -> bool {
+        self.id != self.thread
+    }
+
+    /// The earliest generation: one JSON document instead of lines.
+    pub fn is_document(&self) -> bool {
+        asr_core::source::plain_name(&self.source.name()).ends_with(".json")
+    }
+
+    /// A record's ID: `<line>.<slot>`, after the rollout's ID if this is not the thread's first segment.
+    pub fn record_id(&self, place: Place, slot: u32) -> String {
+        let mut digits = itoa::Buffer::new();
+        let mut id = String::with_capacity(if self.is_revert() { self.id.len() + 16 } else { 16 });
+        if self.is_revert() {
+            id.extend([&self.id, ":"]);
+        }
+        id.push_str(digits.format(place.line));
+        if place.piece > 0 {
+            id.extend(["+", digits.format(place.piece)]);
+        }
+        id.extend([".", digits.format(slot)]);
+        id
+    }
+}
+
+/// The thread and rollout IDs in `rollout-<time>-<thread>[_<rollout>].jsonl`.
+pub fn ids_in_name(name: &str) -> Option<(&str, &str)> {
+    let rest = name.strip_prefix("rollout-")?;
+    let (at, thread) = (0..rest.len()).find_map(|at| Some((at, uuid_at(rest, at)?)))?;
+    let rollout = rest[at + UUID_LEN..].strip_prefix('_').and_then(|suffix| uuid_at(suffix, 0));
+    Some((thread, rollout.unwrap_or(thread)))
+}
+
+fn uuid_at(text: &str, at: usize) -> Option<&str> {
+    let fits = |(index, byte): (usize, u8)| {
+        if matches!(index, 8 | 13 | 18 | 23) { byte == b'-' } else { byte.is_ascii_hexdigit() }
+    };
+    text.get(at..at + UUID_LEN).filter(|uuid| uuid.bytes().enumerate().all(fits))
+}
+
+/// When a version 7 UUID was made, in milliseconds.
+pub fn uuid7_millis(id: &str) -> Option<u64> {
+    let id = uuid_at(id, 0).filter(|id| id.as_bytes()[14] == b'7')?;
+    Some(u64::from_str_radix(&id[..8], 16).ok()? << 16 | u64::from_str_radix(&id[9..13], 16).ok()?)
+}
