@@ -5,14 +5,17 @@ pub mod archive;
 #[doc(hidden)]
 pub mod cli;
 pub mod coverage;
+pub mod export;
 mod library;
 mod linked;
 pub mod outcome;
 pub mod plugins;
 mod private;
+pub mod query;
 mod schedule;
 pub mod stream;
 pub mod validate;
+pub mod view;
 
 pub use anyhow::{Error, Result};
 pub use asr_core::{Need, json, record};

@@ -38,18 +38,30 @@ impl Outcome {
         Self { notices, failures: library.failures().to_vec(), ..Self::default() }
     }
 
-    pub(crate) fn add_converted(&mut self, session: &Session, report: &Report, records: u64) {
+    pub(crate) fn add_converted(&mut self, session: &Session, report: &Report) {
         self.notices.extend(report.notices.iter().cloned());
-        if records == 0 {
+        if report.summary.records == 0 {
             return;
         }
         self.converted += 1;
-        self.records += records;
+        self.records += report.summary.records;
         self.bytes_read += report.coverage.bytes;
         self.add_gaps(session, report.summary.gaps);
         for Row(native_type, ..) in report.coverage.rows.iter().filter(|row| row.1 == Fate::Unknown) {
             self.unknown_types.entry(session.agent().to_owned()).or_default().insert(native_type.clone());
         }
+    }
+
+    /// Notes how the reading of a session went, and returns its result unless it failed.
+    pub(crate) fn note_read<R>(
+        &mut self,
+        session: &Session,
+        result: crate::Result<R>,
+        report: impl Fn(&R) -> &Report,
+    ) -> Option<R> {
+        let result = result.inspect_err(|error| self.add_failure(session, error)).ok()?;
+        self.add_converted(session, report(&result));
+        Some(result)
     }
 
     pub(crate) fn add_gaps(&mut self, session: &Session, gaps: u64) {

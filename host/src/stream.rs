@@ -3,7 +3,9 @@
 use std::io::Write;
 
 use anyhow::Result;
+use asr_core::json::{Decode, Document};
 use asr_core::protocol::Job;
+use asr_core::record::Record;
 
 use crate::outcome::{Outcome, Progress};
 use crate::{Library, Session, schedule};
@@ -29,6 +31,21 @@ impl RawRecord<'_> {
     }
 }
 
+/// Parses record after record with one index.
+#[derive(Default)]
+pub(crate) struct RecordParser {
+    spent: Document<'static>,
+}
+
+impl RecordParser {
+    pub fn parse(&mut self, line: &[u8], visit: impl FnOnce(&Record<'_>) -> Result<()>) -> Result<()> {
+        let document = Document::parse_record(line, std::mem::take(&mut self.spent))?;
+        visit(&Record::decode(document.root())?)?;
+        self.spent = document.recycle();
+        Ok(())
+    }
+}
+
 /// Writes the streams of `sessions` to `out` in order. They are self-contained: media stays inline.
 pub fn write_all(
     library: &Library,
@@ -51,14 +68,9 @@ pub fn write_all(
         })?;
         out.write_all(&lines)?;
         progress.advance(session.size());
-        Ok((report, seq))
+        Ok(report)
     })?;
     let mut outcome = Outcome::of(library);
-    for (session, result) in sessions.iter().zip(results) {
-        match result {
-            Ok((report, records)) => outcome.add_converted(session, &report, records),
-            Err(error) => outcome.add_failure(session, &error),
-        }
-    }
+    sessions.iter().zip(results).for_each(|(session, result)| _ = outcome.note_read(session, result, |report| report));
     Ok(outcome)
 }

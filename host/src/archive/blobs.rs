@@ -59,7 +59,7 @@ impl<'s> BlobStore<'s> {
         }
         let document = Document::parse_record(record, Document::default())?;
         let escaped = has_blob_key
-            .then(|| document.root().rewrite_keys(|key| is_blob_key(key).then(|| format!("${key}"))))
+            .then(|| document.root().rewrite_keys(|key| is_blob_key(key.escaped()).then(|| format!("${key}"))))
             .flatten();
         let document = escaped.as_ref().map_or(document, Json::document);
         let model_state = model_state(document.root());
@@ -170,7 +170,7 @@ impl<'r> BlobReader<'r> {
         let document = restored.as_ref().map_or(document, Json::document);
         Ok(document
             .root()
-            .rewrite_keys(|key| is_blob_key(key).then(|| key[1..].to_owned()))
+            .rewrite_keys(|key| is_blob_key(key.escaped()).then(|| key.escaped()[1..].to_owned()))
             .or_else(|| restored.clone()))
     }
 

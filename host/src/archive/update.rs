@@ -107,11 +107,7 @@ impl Run<'_> {
             for (session, result) in wave.iter().zip(results) {
                 match result {
                     Ok((report, candidate)) => {
-                        outcome.add_converted(
-                            session,
-                            &report,
-                            candidate.as_ref().map_or(0, |new| new.entry.record_count),
-                        );
+                        outcome.add_converted(session, &report);
                         sources.add_read(session, &report.notices);
                         if let Some(candidate) = candidate {
                             has_changed = true;

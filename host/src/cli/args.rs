@@ -4,13 +4,18 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Args, Parser, Subcommand};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
 use super::terminal;
+use crate::export::FORMATS;
+use crate::query::Grouping;
 use crate::{Filter, Library, ReadOptions, Registry, Shard, UsageError};
+
+const ARCHIVE: &str = "archive";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,6 +44,16 @@ Examples:
   asr-host convert ~/.codex laptop.tar.zst -o merged
   asr-host convert --current --format markdown -o notes")]
     Convert(Convert),
+    /// List sessions, oldest first
+    List(List),
+    /// Read a session's conversation as it now stands
+    Show(Show),
+    /// See what the model held at the end of a session, or at one of its records
+    Context(Context),
+    /// Count tokens and recorded cost
+    Usage(Usage),
+    /// Search prompts, replies and tool traffic
+    Search(Search),
     /// Show what became of every native line
     Coverage(Coverage),
     /// Check a stream or an archive, and name the file and line of each fault
@@ -70,9 +85,18 @@ pub struct Convert {
     /// A home, a folder or log inside one, or an archive [default: every installed agent's home]
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
-    /// A folder, NAME.tar.zst, or - for standard output [default: ./asr-archive]
+    /// A folder, a file such as NAME.tar.zst, or - for standard output [default: ./asr-FORMAT]
     #[arg(long, short, value_name = "OUT")]
     pub output: Option<PathBuf>,
+    /// What to write. Everything but the archive is made to be passed on, and has credentials redacted
+    #[arg(long, short, default_value = ARCHIVE, value_parser = formats())]
+    pub format: String,
+    /// Also redact matches of this regular expression; repeatable
+    #[arg(long, value_name = "REGEX", conflicts_with = "no_redact")]
+    pub redact: Vec<String>,
+    /// Export credentials as they are. Secret answers are still withheld
+    #[arg(long)]
+    pub no_redact: bool,
     /// Store the archive's streams with zstd
     #[arg(long)]
     pub compress: bool,
@@ -84,6 +108,65 @@ pub struct Convert {
     pub strict: bool,
     #[command(flatten)]
     pub filters: Filters,
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Nest forks and subagents under the sessions they came from
+    #[arg(long)]
+    pub tree: bool,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Args)]
+pub struct OneSession {
+    /// An ID or unique prefix; not needed where the filters leave one session
+    #[arg(value_name = "SESSION")]
+    pub id: Option<String>,
+    /// Fold nothing
+    #[arg(long)]
+    pub full: bool,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Args)]
+pub struct Show {
+    /// Add undone turns, marked
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub one: OneSession,
+}
+
+#[derive(Args)]
+pub struct Context {
+    /// The id or seq of the record just after which to look
+    #[arg(long, value_name = "RECORD")]
+    pub at: Option<String>,
+    #[command(flatten)]
+    pub one: OneSession,
+}
+
+#[derive(Args)]
+pub struct Usage {
+    /// What to group by
+    #[arg(long, value_enum, default_value = "day", value_name = "KEY")]
+    pub by: Grouping,
+    #[command(flatten)]
+    pub query: Query,
+}
+
+#[derive(Args)]
+pub struct Search {
+    /// A regular expression
+    pub pattern: String,
+    /// Match upper and lower case alike
+    #[arg(long, short)]
+    pub ignore_case: bool,
+    #[command(flatten)]
+    pub query: Query,
 }
 
 #[derive(Args)]
@@ -173,6 +256,13 @@ impl Global {
     }
 }
 
+impl Query {
+    pub fn open(&self, global: &Global) -> Result<(Library, Filter)> {
+        let filter = self.filters.resolve()?;
+        Ok((global.library(&self.from, &self.filters.provider)?, filter))
+    }
+}
+
 impl Filters {
     pub fn zone(&self) -> TimeZone {
         if self.utc { TimeZone::UTC } else { TimeZone::system() }
@@ -201,6 +291,13 @@ impl Filters {
             shard: None,
         })
     }
+}
+
+fn formats() -> PossibleValuesParser {
+    let exports = FORMATS.iter().map(|format| PossibleValue::new(format.name).help(format.about));
+    PossibleValuesParser::new(
+        [PossibleValue::new(ARCHIVE).help("The private, exact record of everything")].into_iter().chain(exports),
+    )
 }
 
 fn parse_moment(text: &str, zone: TimeZone, is_end: bool) -> Option<Timestamp> {

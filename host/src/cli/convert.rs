@@ -8,14 +8,25 @@ use super::report::{self, Bar};
 use super::table::{count, number, size};
 use super::terminal::{self, Stdout};
 use crate::archive::{self, WriteOptions};
+use crate::export::{ExportOptions, Format, Redactor, Target};
 use crate::outcome::Outcome;
 use crate::{Filter, Library, UsageError, stream};
 
 pub fn run(global: &Global, args: &Convert, out: &mut Stdout) -> Result<Verdict> {
     let filter = Filter { shard: args.shard, ..args.filters.resolve()? };
-    let output = args.output.as_deref().unwrap_or(Path::new("asr-archive"));
+    let output = &args.output.clone().unwrap_or_else(|| format!("asr-{}", args.format).into());
+    let format = Format::named(&args.format);
+    if format.is_none() && !args.redact.is_empty() {
+        bail!(UsageError("--redact is for exports, as an archive stays exact; choose one with --format".into()));
+    }
+    if args.compress && (format.is_some() || output == "-") {
+        bail!(UsageError("--compress is for archives; compress other output with zstd".into()));
+    }
     let library = global.library(&args.paths, &args.filters.provider)?;
-    let outcome = write(&library, &filter, args, output, out)?;
+    let outcome = match format {
+        Some(format) => export(format, &library, &filter, args, output, out)?,
+        None => write(&library, &filter, args, output, out)?,
+    };
 
     report::problems(&outcome);
     // An empty share is a normal result of sharding.
@@ -32,9 +43,6 @@ pub fn run(global: &Global, args: &Convert, out: &mut Stdout) -> Result<Verdict>
 
 fn write(library: &Library, filter: &Filter, args: &Convert, output: &Path, out: &mut Stdout) -> Result<Outcome> {
     if output == "-" {
-        if args.compress {
-            bail!(UsageError("--compress is for archives; pipe standard output through zstd instead".into()));
-        }
         let sessions = library.select(filter)?;
         let sessions = if filter.shard.is_some() { sessions } else { library.with_ancestors(sessions) };
         return stream::write_all(library, &sessions, out, &());
@@ -44,6 +52,23 @@ fn write(library: &Library, filter: &Filter, args: &Convert, output: &Path, out:
         return Ok(Outcome::of(library));
     }
     archive::update(output, library, &sessions, WriteOptions { compress: args.compress }, &Bar::new())
+}
+
+fn export(
+    format: &Format,
+    library: &Library,
+    filter: &Filter,
+    args: &Convert,
+    output: &Path,
+    out: &mut Stdout,
+) -> Result<Outcome> {
+    let redactor = (!args.no_redact).then(|| Redactor::new(&args.redact)).transpose()?;
+    let options = ExportOptions { redactor, zone: args.filters.zone() };
+    let sessions = library.select(filter)?;
+    if output == "-" {
+        return format.export(library, &sessions, Target::Stream(out), &options, &());
+    }
+    format.export(library, &sessions, Target::Path(output), &options, &Bar::new())
 }
 
 fn summary(outcome: &Outcome, output: &Path) -> String {

@@ -7,32 +7,21 @@ use super::table::{Table, count, number, size};
 use super::terminal::{Stdout, one_line};
 use super::{Verdict, report};
 use crate::coverage::{Count, CoverageReport, ProviderCoverage};
-use crate::outcome::Outcome;
-use crate::schedule;
 
 pub fn run(global: &Global, args: &Coverage, out: &mut Stdout) -> Result<Verdict> {
     let library = global.library(&[&args.paths[..], &args.query.from].concat(), &args.query.filters.provider)?;
     let sessions = library.select(&args.query.filters.resolve()?)?;
-    schedule::largest_first(&sessions, library.threads(), |session, threads| session.report(threads).is_ok());
-    let (mut coverage, mut outcome) = (CoverageReport::default(), Outcome::of(&library));
-    for session in sessions {
-        match session.report(1) {
-            Ok(report) => {
-                outcome.notices.extend(report.notices.iter().cloned());
-                if report.summary.records > 0 {
-                    coverage.add(session.agent(), &report.summary, &report.coverage);
-                }
-            }
-            Err(error) => outcome.add_failure(session, &error),
-        }
+    let (readable, outcome) = library.summaries(&sessions);
+    let mut coverage = CoverageReport::default();
+    for (session, summary) in readable {
+        coverage.add(session.agent(), summary, &session.report(1)?.coverage);
     }
     if args.query.json {
         out.json(&coverage)?;
     } else {
         coverage.providers.iter().try_for_each(|(name, provider)| print(name, provider, out))?;
     }
-    report::problems(&outcome);
-    Ok(Verdict::unless(outcome.has_failed()))
+    report::query(&outcome, coverage.providers.is_empty())
 }
 
 fn print(name: &str, provider: &ProviderCoverage, out: &mut Stdout) -> Result<()> {

@@ -3,10 +3,16 @@
 mod args;
 mod convert;
 mod coverage;
+mod json_list;
+mod list;
+mod page;
 mod plugins;
 mod report;
+mod search;
+mod show;
 mod table;
 mod terminal;
+mod usage;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -46,6 +52,11 @@ fn run(cli: &Cli, out: &mut terminal::Stdout) -> Result<Verdict> {
     let global = &cli.global;
     match &cli.command {
         Command::Convert(args) => convert::run(global, args, out),
+        Command::List(args) => list::run(global, args, out),
+        Command::Show(args) => show::show(global, args, out),
+        Command::Context(args) => show::context(global, args, out),
+        Command::Usage(args) => usage::run(global, args, out),
+        Command::Search(args) => search::run(global, args, out),
         Command::Coverage(args) => coverage::run(global, args, out),
         Command::Validate { path } => {
             let found = crate::validate::validate(path, global.threads())?;

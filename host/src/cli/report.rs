@@ -2,11 +2,12 @@
 
 use std::io::IsTerminal;
 
+use anyhow::{Result, ensure};
 use asr_core::source::SourceStatus;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::table::count;
-use super::terminal;
+use super::{Verdict, terminal};
 use crate::Session;
 use crate::outcome::{Outcome, Progress};
 
@@ -51,6 +52,13 @@ impl Drop for Bar {
     }
 }
 
+/// Closes a query. Gaps and drift are for `convert` and `coverage` to report; what is missing from the answer is named.
+pub fn query(outcome: &Outcome, found_nothing: bool) -> Result<Verdict> {
+    failures(outcome);
+    ensure!(!found_nothing || outcome.has_failed(), "found no session; check --from, --provider and the filters");
+    Ok(Verdict::unless(outcome.has_failed()))
+}
+
 /// Names everything that went wrong or looked new.
 pub fn problems(outcome: &Outcome) {
     let gaps = outcome.gaps.iter().map(|(session, gaps)| format!("{session} has {}", count(*gaps, "gap")));
@@ -61,14 +69,19 @@ pub fn problems(outcome: &Outcome) {
             "{provider} has line types that this version does not know, kept as vendor records: {types}"
         ));
     }
-    let notices = |status, label: &str| {
-        let matching = outcome.notices.iter().filter(|notice| notice.status == status);
-        matching.map(|notice| format!("{} {label}: {}", notice.path.display(), notice.detail)).collect()
-    };
-    name_some(notices(SourceStatus::Missing, "is missing"), terminal::warning);
-    name_some(notices(SourceStatus::Unidentified, "is unidentified"), terminal::error);
-    name_some(notices(SourceStatus::Unreadable, "is unreadable"), terminal::error);
+    name_some(notices(outcome, SourceStatus::Missing, "is missing"), terminal::warning);
+    failures(outcome);
+}
+
+fn failures(outcome: &Outcome) {
+    name_some(notices(outcome, SourceStatus::Unidentified, "is unidentified"), terminal::error);
+    name_some(notices(outcome, SourceStatus::Unreadable, "is unreadable"), terminal::error);
     name_some(outcome.failures.clone(), terminal::error);
+}
+
+fn notices(outcome: &Outcome, status: SourceStatus, label: &str) -> Vec<String> {
+    let matching = outcome.notices.iter().filter(|notice| notice.status == status);
+    matching.map(|notice| format!("{} {label}: {}", notice.path.display(), notice.detail)).collect()
 }
 
 fn name_some(messages: Vec<String>, say: fn(&str)) {

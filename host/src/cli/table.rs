@@ -1,19 +1,22 @@
 //! Aligned columns, and numbers as people read them.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use unicode_width::UnicodeWidthStr;
 
 use super::terminal::{Stdout, Style, one_line};
 
-pub struct Table {
+pub struct Table<'t> {
     /// A heading that starts with `>` is aligned to the right.
-    headings: &'static [&'static str],
+    headings: &'t [&'t str],
     cells: Vec<String>,
 }
 
-impl Table {
-    pub fn new(headings: &'static [&'static str]) -> Self {
+impl<'t> Table<'t> {
+    pub fn new(headings: &'t [&'t str]) -> Self {
         Self { headings, cells: headings.iter().map(|heading| heading.trim_start_matches('>').to_owned()).collect() }
     }
 
@@ -70,4 +73,14 @@ pub fn size(bytes: u64) -> String {
         1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
         _ => format!("{:.1} GB", bytes as f64 / 1e9),
     }
+}
+
+/// A stored time to the minute, in `zone`.
+pub fn moment(time: Option<&str>, zone: &TimeZone) -> String {
+    let time = time.and_then(|time| time.parse::<Timestamp>().ok());
+    time.map_or("-".into(), |time| zone.to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string())
+}
+
+pub fn shortened(text: &str, chars: usize) -> Cow<'_, str> {
+    text.char_indices().nth(chars).map_or(text.into(), |(at, _)| format!("{}…", &text[..at]).into())
 }

@@ -65,8 +65,11 @@ pub struct Palette {
 #[derive(Clone, Copy)]
 pub enum Style {
     Bold = 1,
+    Dim = 2,
     Red = 31,
+    Green = 32,
     Yellow = 33,
+    Cyan = 36,
 }
 
 impl Palette {
@@ -99,6 +102,11 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
         return escape(&text.split_ascii_whitespace().collect::<Vec<_>>().join(" "), is_unsafe).into_owned().into();
     }
     escape(text, is_unsafe)
+}
+
+/// One line of stored text, with its tabs.
+pub fn printable(line: &str) -> Cow<'_, str> {
+    escape(line, |letter| letter != '\t' && is_unsafe(letter))
 }
 
 pub fn note(message: &str) {

@@ -10,12 +10,14 @@ use anyhow::{Context, Result, bail};
 use asr_core::Input;
 use asr_core::client::Client;
 use asr_core::lines::DEFAULT_MAX_LINE;
+use asr_core::record::Summary;
 use asr_core::source::Notice;
 pub use filter::{Filter, Shard};
 pub(crate) use session::Origin;
 pub use session::Session;
 
 use crate::archive::Archive;
+use crate::outcome::Outcome;
 use crate::{Registry, private};
 
 #[derive(Clone, Debug)]
@@ -183,6 +185,18 @@ impl Library {
     /// The current version of the session named `<agent>:<sessionId>`.
     pub fn find(&self, name: &str) -> Option<&Session> {
         self.current(self.copies_named(name))
+    }
+
+    /// The summaries of those `sessions` that can be read, and what went wrong with the others.
+    pub fn summaries<'l>(&self, sessions: &[&'l Session]) -> (Vec<(&'l Session, &'l Summary)>, Outcome) {
+        let native: Vec<_> = sessions.iter().copied().filter(|session| session.entry().is_none()).collect();
+        crate::schedule::largest_first(&native, self.threads(), |session, threads| session.report(threads).is_ok());
+        let mut outcome = Outcome::of(self);
+        native.iter().for_each(|session| _ = outcome.note_read(session, session.report(1), |report| report));
+        let summaries = sessions
+            .iter()
+            .filter_map(|&session| Some((session, session.summary(1).ok().filter(|summary| summary.records > 0)?)));
+        (summaries.collect(), outcome)
     }
 
     /// Refuses an output that lies inside an input, where the next run would read it or an agent delete it.

@@ -2,13 +2,12 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
 use asr_core::Need;
-use asr_core::json::{Decode, Document};
 use asr_core::protocol::{Job, Listing, Report};
 use asr_core::record::{Record, Summary};
 
 use super::Home;
 use crate::archive::{Archive, Entry, Recency};
-use crate::stream::RawRecord;
+use crate::stream::{RawRecord, RecordParser};
 
 /// One copy of one session, in a native home or in an archive.
 pub struct Session {
@@ -49,19 +48,19 @@ impl Session {
 
     /// Calls `visit` with each record in order. With a lesser `need`, others may be left out. A file that turns
     /// out to hold no session has no records.
-    pub fn records(
+    pub fn records(&self, need: Need, threads: usize, visit: impl FnMut(&Record<'_>) -> Result<()>) -> Result<Report> {
+        self.records_where(Job { need, threads, ..Job::default() }, |_| true, visit)
+    }
+
+    /// Like [`records`](Self::records), for those whose JSON text passes `is_wanted`. The others are not parsed.
+    pub(crate) fn records_where(
         &self,
-        need: Need,
-        threads: usize,
+        job: Job,
+        is_wanted: impl Fn(&[u8]) -> bool,
         mut visit: impl FnMut(&Record<'_>) -> Result<()>,
     ) -> Result<Report> {
-        let mut spent = Document::default();
-        self.read_raw(Job { need, threads, ..Job::default() }, &mut |RawRecord(line)| {
-            let document = Document::parse_record(line, std::mem::take(&mut spent))?;
-            visit(&Record::decode(document.root())?)?;
-            spent = document.recycle();
-            Ok(())
-        })
+        let mut parser = RecordParser::default();
+        self.read_raw(job, &mut |RawRecord(line)| if is_wanted(line) { parser.parse(line, &mut visit) } else { Ok(()) })
     }
 
     /// The session's summary and coverage. A native session is converted for this, once.

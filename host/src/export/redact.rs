@@ -1,0 +1,235 @@
+//! Replacing credentials in what is passed on.
+//!
+//! A credential is known by its own form, or by the name that it is assigned to. Nothing is judged by its
+//! randomness, so hashes and UUIDs stay.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Result;
+use asr_core::json::{Document, Json, Text};
+use asr_core::record::rewrite_text;
+use foldhash::HashSet;
+use regex::Regex;
+
+use crate::UsageError;
+
+pub const REDACTED: &str = "[REDACTED]";
+
+/// Keys and tokens that announce themselves. None holds a character that JSON writers escape.
+const TOKENS: &[&str] = &[
+    r"sk-(?:ant-|proj-|or-|svcacct-|admin-)[A-Za-z0-9_-]{16,}",
+    r"sk-[A-Za-z0-9_-]{0,12}[A-Za-z0-9]{20,}[A-Za-z0-9_-]*",
+    r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}",
+    r"A[KS]IA[A-Z0-9]{16}",
+    r"gh[pousr]_[A-Za-z0-9]{20,}",
+    r"github_pat_[A-Za-z0-9_]{22,}",
+    r"glpat-[A-Za-z0-9_.-]{20,}",
+    r"xox[abeprs]-[A-Za-z0-9-]{10,}",
+    r"xapp-[0-9]-[A-Za-z0-9-]{10,}",
+    r"AIza[A-Za-z0-9_-]{30,}",
+    r"ya29\.[A-Za-z0-9_.-]{20,}",
+    r"GOCSPX-[A-Za-z0-9_-]{20,}",
+    r"(?:hf_|npm_|gsk_|xai-|whsec_|dop_v1_|shpat_|pplx-)[A-Za-z0-9]{30,}",
+    r"pypi-AgE[A-Za-z0-9_-]{30,}",
+    r"SG\.[A-Za-z0-9_-]{20,}\.[A-Za-z0-9_-]{20,}",
+    r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}",
+];
+
+/// Credentials known by what stands around them. Group 1 is the credential.
+const FRAMED: &[&str] = &[
+    r"(?s)(-----BEGIN[A-Z0-9 ]* PRIVATE KEY(?: BLOCK)?-----(?:.*?-----END[A-Z0-9 ]* PRIVATE KEY(?: BLOCK)?-----|.*))",
+    r#"://[^\s/:@"'<>]*:([^\s/"'<>]+)@[A-Za-z0-9\[]"#,
+    r"(?:[Bb]earer|[Aa]uthorization.{0,6}(?:[Bb]asic|[Tt]oken)) +([A-Za-z0-9._~+/=-]{16,})",
+    r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,})",
+];
+
+/// The words that make a name sensitive, spelled out in each case so that they can be sought as literals.
+const WORDS: &str = "secret|Secret|SECRET|token|Token|TOKEN|pass|Pass|PASS|pwd|Pwd|PWD|key|Key|KEY|CREDENTIAL|AUTH";
+
+/// What no credential can be without, in JSON text as much as in decoded text.
+fn clue() -> String {
+    let assigned =
+        format!(r#"(?:{WORDS})(?:word|WORD|wd|WD|phrase|PHRASE|S|[_-][A-Za-z0-9_-]*)?[\\"' \]]*(?:[=:]|u003d)[^{{\[]"#);
+    let framed = r#"PRIVATE KEY|:\\?/\\?/[^\s/"]*@|earer +[A-Za-z0-9._~+-]{8}|uthorization|hooks\.slack"#;
+    format!("(?-u:{}|{assigned}|{framed})", TOKENS.join("|"))
+}
+
+/// Replaces credentials with [`REDACTED`], and counts them.
+pub struct Redactor {
+    clue: regex::bytes::Regex,
+    tokens: Regex,
+    framed: Vec<Regex>,
+    assignment: Regex,
+    custom: Vec<Regex>,
+    /// Hashes, so that a credential that occurs many times counts once.
+    found: Mutex<HashSet<u64>>,
+}
+
+impl Redactor {
+    /// `patterns` are regular expressions whose matches are replaced too.
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        let custom = |pattern: &String| {
+            Regex::new(pattern).map_err(|error| {
+                UsageError(format!("--redact {pattern}: {}", error.to_string().lines().last().unwrap_or_default()))
+            })
+        };
+        let value = r#"\\*"(?<double>[^"\\\n]+)|'(?<single>[^'\n]+)|(?<bare>[^\s"'\\&`]+)"#;
+        Ok(Self {
+            clue: regex::bytes::Regex::new(&clue())?,
+            tokens: Regex::new(&TOKENS.join("|"))?,
+            framed: FRAMED.iter().map(|pattern| Regex::new(pattern)).collect::<Result<_, _>>()?,
+            assignment: Regex::new(&format!(
+                r#"(?<word>{WORDS})[A-Za-z0-9_-]*(?<link>(?:\\*["']\]?)? *[=:] *)(?:{value})"#
+            ))?,
+            custom: patterns.iter().map(custom).collect::<Result<_, _>>()?,
+            found: Mutex::default(),
+        })
+    }
+
+    /// How many different credentials were replaced.
+    pub fn count(&self) -> u64 {
+        self.found.lock().unwrap_or_else(PoisonError::into_inner).len() as u64
+    }
+
+    /// `None` if the record holds no credential.
+    pub(crate) fn record(&self, line: &[u8]) -> Result<Option<Json<'static>>> {
+        if self.custom.is_empty() && !self.clue.is_match(line) {
+            return Ok(None);
+        }
+        let document = Document::parse_record(line, Document::default())?;
+        Ok(rewrite_text(document.root(), &|text, key| self.member(text, key)))
+    }
+
+    fn member(&self, text: &Text<'_>, key: &str) -> Option<String> {
+        if !key.is_empty() && text.escaped().len() < 4096 && is_sensitive(key) && is_literal_secret(&text.decode()) {
+            return self.replace(&text.decode(), std::iter::once(0..text.decode().len()).collect());
+        }
+        if self.custom.is_empty() && !self.clue.is_match(text.escaped().as_bytes()) {
+            return None;
+        }
+        let text = text.decode();
+        self.replace(&text, self.find(&text))
+    }
+
+    pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.replace(text, self.find(text)).map_or(text.into(), Cow::Owned)
+    }
+
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let tokens =
+            self.tokens.find_iter(text).map(|token| token.range()).filter(|token| starts_word(&text[..token.start]));
+        let framed =
+            self.framed.iter().flat_map(|pattern| pattern.captures_iter(text)).filter_map(|found| found.get(1));
+        let framed = framed.filter(|secret| !is_placeholder(secret.as_str())).map(|secret| secret.range());
+        let custom = self.custom.iter().flat_map(|pattern| pattern.find_iter(text)).map(|found| found.range());
+        tokens.chain(framed).chain(self.assigned(text)).chain(custom).filter(|range| !range.is_empty()).collect()
+    }
+
+    /// The values of `NAME=value`, `name: value` and `"name": "value"`, where the name is sensitive.
+    fn assigned(&self, text: &str) -> Vec<Range<usize>> {
+        let (mut secrets, mut at) = (Vec::new(), 0);
+        while let Some(found) = self.assignment.captures_at(text, at) {
+            let (Some(word), Some(link)) = (found.name("word"), found.name("link")) else { break };
+            let Some(value) = ["double", "single", "bare"].iter().find_map(|name| found.name(name)) else { break };
+            let before = text[..word.start()]
+                .trim_end_matches(|letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter));
+            let name = &text[before.len()..link.start()];
+            let is_setting = link.as_str() == "="
+                && (!name.contains(char::is_lowercase) || name.starts_with("--") || starts_setting(before));
+            let is_secret = match found.name("bare") {
+                _ if !is_sensitive(name) || is_placeholder(value.as_str()) => false,
+                Some(bare) if is_setting => !bare.as_str().starts_with(['=', '(', '[']),
+                Some(bare) => {
+                    is_literal_secret(bare.as_str())
+                        && bare.as_str().contains(|letter: char| letter.is_ascii_digit())
+                        && !bare.as_str().contains(['(', '['])
+                }
+                None => is_setting || is_literal_secret(value.as_str()),
+            };
+            secrets.extend(is_secret.then(|| value.range()));
+            // A value that is no secret may hold another assignment, unless it is too long to search again.
+            at = if is_secret || value.len() > 4096 { value.end() } else { link.end() };
+        }
+        secrets
+    }
+
+    fn replace(&self, text: &str, mut ranges: Vec<Range<usize>>) -> Option<String> {
+        ranges.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
+        ranges.first()?;
+        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut redacted, mut copied) = (String::new(), 0);
+        for range in ranges {
+            if range.start >= copied {
+                redacted.extend([&text[copied..range.start], REDACTED]);
+                found.insert(xxhash_rust::xxh3::xxh3_64(text[range.clone()].as_bytes()));
+            }
+            copied = copied.max(range.end);
+        }
+        Some(redacted + &text[copied..])
+    }
+}
+
+/// Whether `before` ends where a word can begin, which includes an escaped line break in nested JSON.
+fn starts_word(before: &str) -> bool {
+    !before.ends_with(|letter: char| letter.is_ascii_alphanumeric())
+        || [r"\n", r"\r", r"\t"].iter().any(|escape| before.ends_with(escape))
+}
+
+/// Whether a name after `before` starts a line of settings, a query parameter or part of a connection string.
+fn starts_setting(before: &str) -> bool {
+    before.is_empty()
+        || before.ends_with(['\n', '?', '&', ';', '\\', ':', '.']) && !before.ends_with("self.")
+        || before.ends_with("export ")
+}
+
+fn is_sensitive(name: &str) -> bool {
+    const ENDINGS: &[&str] = &[
+        "secret",
+        "token",
+        "password",
+        "passwd",
+        "passphrase",
+        "apikey",
+        "accesskey",
+        "secretkey",
+        "privatekey",
+        "signingkey",
+        "encryptionkey",
+        "masterkey",
+        "accountkey",
+        "licensekey",
+        "secretkeybase",
+        "dbpass",
+    ];
+    const NOT_SECRET: &[&str] =
+        &["PUBLIC", "PUB_", "CACHE", "PRIMARY", "FOREIGN", "SORT", "PARTITION", "IDEMPOTENCY", "HASH"];
+    let letters: String =
+        name.chars().filter(char::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase()).collect();
+    let has_word = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
+    let is_variable = name.contains('_') && !name.contains(char::is_lowercase);
+    let names_a_place =
+        has_word(&["FILE", "PATH", "DIR", "URL", "NAME", "ID", "TYPE", "LENGTH", "SOCK", "LIMIT", "TTL"]);
+    ENDINGS.iter().any(|ending| letters.ends_with(ending))
+        || (is_variable && !names_a_place && has_word(&["SECRET", "PASSWORD", "TOKEN", "PASS", "PWD", "CREDENTIALS"]))
+        || (is_variable
+            && (name.ends_with("_KEY") || name.ends_with("_AUTH"))
+            && !NOT_SECRET.iter().any(|word| name.contains(word)))
+}
+
+/// Stands for a credential without being one.
+fn is_placeholder(value: &str) -> bool {
+    value.starts_with(['$', '<', '{', '%'])
+        && (value.ends_with(['>', '}', '%', ')', 's']) || !value.contains(char::is_lowercase))
+        || value.starts_with("$(")
+        || [REDACTED, asr_core::WITHHELD].contains(&value)
+        || ["true", "false", "null", "none", "nil"]
+            .iter()
+            .any(|word| value.trim_end_matches([',', ')']).eq_ignore_ascii_case(word))
+}
+
+/// Outside a line of settings, a value with spaces or of a few letters is more likely prose or code.
+fn is_literal_secret(value: &str) -> bool {
+    value.len() >= 6 && !value.contains(' ') && !is_placeholder(value)
+}

@@ -1,0 +1,16 @@
+//! What readers compute from records, for any provider: the active path, the context, totals and call pairs.
+
+mod calls;
+mod conversation;
+mod outline;
+mod reading;
+mod totals;
+mod transcript;
+mod tree;
+
+pub use calls::Calls;
+pub use conversation::{ContextStep, Conversation, Step};
+pub use reading::{call_input, is_injected, result_text};
+pub use totals::Totals;
+pub use transcript::Transcript;
+pub use tree::nest;
