@@ -1,6 +1,7 @@
 //! Formats that other people and tools read. Each is written once, over records, and sees them only redacted.
 
 mod destination;
+mod media;
 mod redact;
 
 use std::io::Write;
@@ -10,6 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Result, bail};
 pub use destination::Destination;
 use jiff::tz::TimeZone;
+pub use media::Media;
 pub use redact::{REDACTED, Redactor};
 
 use crate::archive::file_stem;
