@@ -151,6 +151,8 @@ impl Families {
         let Family { members, copies } = &self.families[self.family_of[session]];
         let copies = copies.get_or_init(|| {
             let mut elders = elders(members);
+            elders.sort_unstable();
+            elders.dedup();
             elders.retain(|elder| members.binary_search(elder).is_err());
             if members.len() + elders.len() == 1 {
                 return Vec::new();

@@ -38,7 +38,7 @@ pub struct Plan {
 
 impl Home {
     pub fn find(&self, session_id: &str) -> Option<&Log> {
-        self.logs.get(self.logs.partition_point(|log| log.id.as_str() < session_id)).filter(|log| log.id == session_id)
+        self.logs.get(log::position(&self.logs, session_id)?)
     }
 
     pub fn side_file(&self, root: &str, kind: SideKind, name: &str) -> Option<&Source> {
@@ -117,8 +117,9 @@ fn read_logs(files: &[LogFile], input: &Input, notices: &mut Vec<Notice>) -> Vec
     let mut found = Vec::with_capacity(files.len());
     for outcome in parallel::map(files, input.threads, read) {
         match outcome {
-            Ok((log, inner)) => {
-                found.push((Log { is_selected: log.source.path.starts_with(&input.path), ..log }, inner))
+            Ok((mut log, inner)) => {
+                log.is_selected = log.source.path.starts_with(&input.path);
+                found.push((log, inner));
             }
             Err(notice) => notices.push(notice),
         }
@@ -133,8 +134,9 @@ fn read_logs(files: &[LogFile], input: &Input, notices: &mut Vec<Notice>) -> Vec
         },
     );
     let mut logs = Vec::with_capacity(found.len());
-    for (log, sidechains) in found {
-        logs.extend(sidechains.into_iter().map(|inner| Log { is_selected: log.is_selected, ..inner }));
+    for (log, mut sidechains) in found {
+        sidechains.iter_mut().for_each(|inner| inner.is_selected = log.is_selected);
+        logs.append(&mut sidechains);
         logs.push(log);
     }
     logs.sort_by(|left, right| left.id.cmp(&right.id));

@@ -12,7 +12,7 @@ use asr_core::time;
 use asr_core::tree::{Copies, Families, Mark, Survey};
 use foldhash::HashMap;
 
-use crate::log::Log;
+use crate::log::{self, Log};
 use crate::{is_response, key_of};
 
 /// Which sessions may share history.
@@ -74,16 +74,20 @@ impl Kin {
 
     pub fn copies(&self, logs: &[Log], number: usize, format: LineFormat) -> Option<&Copies> {
         let elders = |family: &[usize]| {
-            let wanting = family.iter().map(|&member| &logs[member]).filter(|log| needs_elder(log));
-            let mut elders: Vec<_> = wanting.filter_map(|log| self.elders(logs, log, format)).flatten().collect();
-            elders.sort_unstable();
-            elders.dedup();
-            elders.into_iter().copied().collect()
+            let mut elders = Vec::new();
+            for log in family.iter().map(|&member| &logs[member]) {
+                elders.extend(
+                    needs_elder(log).then(|| self.holders_of_start(logs, log, format)).flatten().into_iter().flatten(),
+                );
+                let claimed = log.claimed_parent(format).filter(|(_, evidence)| *evidence != Evidence::Derived);
+                elders.extend(claimed.and_then(|(parent, _)| log::position(logs, parent)));
+            }
+            elders
         };
         self.families.copies(number, |number| survey(&logs[number], format), elders)
     }
 
-    fn elders(&self, logs: &[Log], log: &Log, format: LineFormat) -> Option<&Vec<usize>> {
+    fn holders_of_start(&self, logs: &[Log], log: &Log, format: LineFormat) -> Option<&Vec<usize>> {
         let project = self.projects.get(&project_of(log))?;
         let holders = project.holders.get_or_init(|| {
             let wanting = project.sessions.iter().map(|&number| &logs[number]).filter(|log| needs_elder(log));
@@ -102,7 +106,6 @@ impl Kin {
     }
 }
 
-/// A file that cannot be read is reported when it is converted.
 fn for_each_line(log: &Log, format: LineFormat, mut visit: impl FnMut(Line<'_>)) {
     _ = log.skim(format, |line| {
         visit(line);

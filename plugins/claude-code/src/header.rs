@@ -9,42 +9,21 @@ use asr_core::tree::Copies;
 use asr_core::{Emitter, Result};
 
 use crate::discover::Home;
-use crate::forks::named_parent;
 use crate::layout::SideKind;
 use crate::log::Log;
 use crate::side_files::read_document;
-use crate::{is_record, is_response, reference};
+use crate::{is_record, reference};
 
 /// The calls that write titles leave no line, and before 2.1 neither do those that compact.
 const LOSSES: &[&str] = &["side_calls"];
 
-/// What the lines up to the first response say.
-#[derive(Default)]
-struct Opening {
-    first: Option<HeldLine>,
-    parent: Option<(String, Evidence)>,
-}
-
-impl Opening {
-    fn read(log: &Log, out: &Emitter<'_>) -> Self {
-        let mut opening = Self::default();
-        // A file that cannot be read is reported when its lines are.
-        _ = log.skim(out.line_format(is_record), |line| {
-            if !line.value.get("uuid").exists() {
-                return ControlFlow::Continue(());
-            }
-            opening.first.get_or_insert_with(|| line.hold());
-            if let Some((id, evidence)) = named_parent(line.value, &log.root) {
-                opening.parent = Some((id.to_owned(), evidence));
-            }
-            if log.is_subagent() || is_response(line.value) {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
-        });
-        opening
-    }
+fn first_in_tree(log: &Log, out: &Emitter<'_>) -> Option<HeldLine> {
+    let mut first = None;
+    _ = log.skim(out.line_format(is_record), |line| {
+        first = line.value.get("uuid").exists().then(|| line.hold());
+        if first.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    first
 }
 
 /// Returns the line that the header was taken from, and the session that this one was forked from.
@@ -54,13 +33,13 @@ pub(crate) fn write(
     copies: Option<&Copies>,
     out: &mut Emitter<'_>,
 ) -> Result<(Option<HeldLine>, Option<String>)> {
-    let opening = Opening::read(log, out);
-    let first = opening.first.as_ref().map(|first| first.line().value).unwrap_or_default();
+    let opening = first_in_tree(log, out);
+    let first = opening.as_ref().map(|first| first.line().value).unwrap_or_default();
     copies.into_iter().flat_map(Copies::owners).for_each(|owner| out.depends_on(owner));
     let facts = log.agent_id.as_ref().and_then(|agent_id| home.side_file(&log.root, SideKind::AgentFacts, agent_id));
     let facts = facts.and_then(|source| read_document(source, out)).unwrap_or_default();
 
-    let fork = if log.is_subagent() { None } else { fork_origin(home, log, copies, opening.parent, out) };
+    let fork = if log.is_subagent() { None } else { fork_origin(home, log, copies, out) };
     let lineage = match &fork {
         _ if log.is_subagent() => spawned(log, facts.root(), copies),
         Some((parent, evidence)) => Lineage {
@@ -81,7 +60,7 @@ pub(crate) fn write(
     };
     header.agent.version = first.peek("version");
     out.write_with(Envelope::new("header"), header, |meta| meta.leftover("agent", facts.root().leftover()))?;
-    Ok((opening.first, fork.map(|(parent, _)| parent)))
+    Ok((opening, fork.map(|(parent, _)| parent)))
 }
 
 pub(crate) fn repo(line: Value<'_>) -> Option<Repo<'_>> {
@@ -89,14 +68,9 @@ pub(crate) fn repo(line: Value<'_>) -> Option<Repo<'_>> {
     Some(Repo { path: line.peek("cwd"), branch: Some(branch), ..Repo::default() })
 }
 
-fn fork_origin(
-    home: &Home,
-    log: &Log,
-    copies: Option<&Copies>,
-    named: Option<(String, Evidence)>,
-    out: &mut Emitter<'_>,
-) -> Option<(String, Evidence)> {
+fn fork_origin(home: &Home, log: &Log, copies: Option<&Copies>, out: &mut Emitter<'_>) -> Option<(String, Evidence)> {
     let nearest = copies.and_then(|copies| copies.named_parent.clone());
+    let named = log.claimed_parent(out.line_format(is_record)).cloned();
     let named = named.map(|(first, evidence)| (nearest.unwrap_or(first), evidence));
     let owner = copies.and_then(|copies| copies.owners().next_back());
     // Without its parent a fork counts their shared history as its own, which an archive of both must not.

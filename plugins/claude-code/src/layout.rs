@@ -46,7 +46,7 @@ pub(crate) fn classify(path: &Path) -> FileKind {
             let inside: Vec<_> = (1..level).rev().map(above).chain([name]).collect();
             beside(above(level + 1), SideKind::Log, &inside.join("/"))
         }
-        _ if name.ends_with(".jsonl") => FileKind::Session,
+        _ if name.ends_with(".jsonl") && name != "history.jsonl" => FileKind::Session,
         _ => FileKind::Other,
     }
 }

@@ -9,6 +9,7 @@ mod header;
 mod layout;
 mod log;
 mod plans;
+mod repeated;
 mod response;
 mod results;
 mod session;
@@ -28,7 +29,7 @@ const NAMESPACE: &str = "com.anthropic.claude-code";
 
 const KEPT_MEMBERS: &str = "uuid parentUuid logicalParentUuid sessionId session_id agentId isSidechain userType cwd \
     version gitBranch entrypoint slug forkedFrom requestSessionId requestId requestRef apiBlockIndex madeBy effort \
-    perTurnEffort promptCacheRequested thinkingDurationMs thinkingDisplay toolInputStreamMs attributionSkill \
+    perTurnEffort promptCacheRequested thinkingDurationMs thinkingDisplay toolInputStreamMs attributionSkill attributionAgent queueSkipAttachments \
     isAbortedMidStream stop_sequence stop_details context_management container diagnostics caller citations \
     cache_control error apiErrorType apiErrorParams failedResponseHadNoToolCall permissionMode promptSource rowSource \
     origin sentAtMs turnOrigin turnPromptId turnPosition turnCompanion isMeta isVisibleInTranscriptOnly \

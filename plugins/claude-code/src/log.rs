@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
+use std::sync::OnceLock;
 
 use asr_core::copies::Key;
 use asr_core::json::{Text, Value};
 use asr_core::lines::{Bookmark, Line, LineFormat, Place, ReadError};
+use asr_core::record::Evidence;
 use asr_core::source::{Notice, Source, SourceStatus};
 use asr_core::time;
 use foldhash::HashMap;
@@ -31,6 +33,7 @@ pub(crate) struct Log {
     /// The IDs of those sessions, by the call that started each.
     pub spawned: HashMap<Key, String>,
     pub is_selected: bool,
+    claimed_parent: OnceLock<Option<(String, Evidence)>>,
 }
 
 /// What the first lines say.
@@ -72,7 +75,22 @@ impl Log {
         self.has_sidechains && is_sidechain(line)
     }
 
-    /// Looks through the session's own lines.
+    /// The parent that the lines up to the first response name. That can be far in, so discovery does not ask.
+    pub fn claimed_parent(&self, format: LineFormat) -> Option<&(String, Evidence)> {
+        let search = || {
+            let mut parent = None;
+            _ = self.skim(format, |Line { value, .. }| {
+                if let Some((id, evidence)) = named_parent(value, &self.root).filter(|_| value.get("uuid").exists()) {
+                    parent = Some((id.to_owned(), evidence));
+                }
+                if is_response(value) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            });
+            parent
+        };
+        if self.is_subagent() { None } else { self.claimed_parent.get_or_init(search).as_ref() }
+    }
+
+    /// Looks through the session's own lines. A file that cannot be read is reported when it is converted.
     pub fn skim(
         &self,
         format: LineFormat,
@@ -117,7 +135,7 @@ impl Start {
             self.named_parent = self.named_parent.take().or_else(|| Some(named_parent(line, own_id)?.0.into()));
         }
         self.first_response = self.first_response.or_else(|| response_key(line));
-        self.last_line = Some(key);
+        self.last_line = self.is_old.then_some(key);
     }
 }
 
@@ -210,9 +228,16 @@ pub(crate) fn read(
         has_sidechains: false,
         spawned: HashMap::default(),
         is_selected: false,
+        claimed_parent: OnceLock::new(),
     };
     let inner: Vec<_> = sidechains.chains.into_iter().map(|(id, start, own)| log(Some(id), start, Some(own))).collect();
     let spawned = |log: &Log| Some((Key::of_id(&log.sidechain.as_ref()?.call.as_ref()?.id), log.id.clone()));
     let (has_sidechains, spawned) = (!inner.is_empty(), inner.iter().filter_map(spawned).collect());
     Ok((Log { has_sidechains, spawned, ..log(agent_id.map(String::from), start, None) }, inner))
+}
+
+/// The first of the sessions with this ID, among `logs` that are sorted by it.
+pub(crate) fn position(logs: &[Log], session_id: &str) -> Option<usize> {
+    let at = logs.partition_point(|log| log.id.as_str() < session_id);
+    (logs.get(at)?.id == session_id).then_some(at)
 }

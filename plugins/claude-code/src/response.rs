@@ -12,13 +12,14 @@ use asr_core::{Emitter, Result};
 use foldhash::HashMap;
 
 use crate::content::{part, parts};
+use crate::results::server_result;
 use crate::session::{Mapper, has_results};
 use crate::{authors, is_response, key_of};
 
 /// A response that more lines may follow.
 struct Open {
     key: Option<Key>,
-    /// Its first line.
+    /// Its first line, with the time of its last.
     entry: Entry<'static>,
     tokens: Tokens,
     inference: Inference<'static>,
@@ -82,6 +83,7 @@ impl Responses {
             let inference = Inference { model, ..Inference::default() };
             Open { key, entry: entry.detached(), tokens, inference, has_calls: false }
         });
+        open.entry.ts = own(entry.ts.clone());
         if (tokens.output, tokens.input) > (open.tokens.output, open.tokens.input) {
             open.tokens = tokens;
         }
@@ -155,6 +157,7 @@ impl Mapper<'_> {
         for block in message.get("content").items() {
             bodies.push(match block.get("type").tag() {
                 "tool_use" | "server_tool_use" => self.tools.call(self.log, block, &mut further).into(),
+                kind if kind.ends_with("_tool_result") => server_result(block).into(),
                 _ => said(vec![part(block)]),
             });
         }

@@ -81,6 +81,13 @@ impl Mapper<'_> {
     }
 }
 
+/// The result of a tool that the API ran itself, within a response.
+pub(crate) fn server_result(block: Value<'_>) -> ToolResult<'_> {
+    let is_error = block.get("content").get("type").tag().ends_with("_error");
+    let status = Some(if is_error { Status::Error } else { Status::Ok });
+    ToolResult { call_id: block.take("tool_use_id"), status, content: Some(vec![part(block)]), ..ToolResult::default() }
+}
+
 /// The API takes a result without `is_error` as a success.
 fn status(line: Value<'_>, block: Value<'_>, outcome: Value<'_>, text: &str) -> Status {
     let is_error = block.take("is_error") == Some(true);

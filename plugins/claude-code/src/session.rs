@@ -4,22 +4,19 @@ use std::ops::ControlFlow;
 
 use asr_core::coverage::Fate;
 use asr_core::json::{Text, Value};
-use asr_core::lines::{HeldLine, Line, ReadError};
-use asr_core::record::{Activity, Body, ConfigChange, Envelope, Gap, GapReason, Instructions, SessionInfo, State};
+use asr_core::lines::{Line, ReadError};
+use asr_core::record::{Activity, Body, ConfigChange, Envelope, Gap, GapReason, Instructions, State};
 use asr_core::tree::{Copies, Entry, Link, Occurrence, Tree};
 use asr_core::{Emitter, Need, Result, time};
 
 use crate::compaction::Boundary;
 use crate::discover::{Home, Plan};
 use crate::log::Log;
+use crate::repeated::Repeated;
 use crate::response::Responses;
 use crate::state::Settings;
 use crate::tools::Tools;
 use crate::{NAMESPACE, authors, header, is_record, key_of, reference, side_files};
-
-/// Members that every line of the tree repeats. They are kept only where they change.
-const REPEATED: [&str; 9] =
-    ["isSidechain", "userType", "entrypoint", "cwd", "sessionId", "version", "gitBranch", "slug", "agentId"];
 
 /// Members whose content is free in form, so that coverage does not report what is in them as unknown.
 const FREE_FORM: [&str; 3] = ["toolUseResult", "attachment", "compactMetadata"];
@@ -37,31 +34,27 @@ pub(crate) struct Mapper<'p> {
     pub settings: Settings,
     pub boundary: Option<Boundary>,
     turn_id: Option<Text<'static>>,
-    repeated: [String; REPEATED.len()],
+    repeated: Repeated,
 }
 
 pub(crate) fn convert(Plan { home, number }: &Plan, out: &mut Emitter<'_>) -> Result<()> {
     let log = &home.logs[*number];
     let copies = home.kin.copies(&home.logs, *number, out.line_format(is_record));
     let (first, forked_from) = header::write(home, log, copies, out)?;
-    let (tree, responses, tools, settings, repeated) = Default::default();
-    let (forked_at, boundary, turn_id) = Default::default();
     let mut mapper = Mapper {
         home,
         log,
         copies,
         forked_from,
-        forked_at,
-        tree,
-        responses,
-        tools,
-        settings,
-        boundary,
-        turn_id,
-        repeated,
+        forked_at: None,
+        tree: Tree::default(),
+        responses: Responses::default(),
+        tools: Tools::default(),
+        settings: Settings::default(),
+        boundary: None,
+        turn_id: None,
+        repeated: Repeated::after_header(first.as_ref().map(|first| first.line().value).unwrap_or_default()),
     };
-    mapper.note_header(first.as_ref().map(HeldLine::line));
-
     if !log.is_subagent() {
         side_files::write_logs(home, log, out)?;
     }
@@ -77,14 +70,6 @@ pub(crate) fn write_failure(out: &mut Emitter<'_>, id: &str, failure: Option<Rea
 }
 
 impl Mapper<'_> {
-    fn note_header(&mut self, first: Option<Line<'_>>) {
-        let first = first.map(|line| line.value).unwrap_or_default();
-        for (known, key) in self.repeated.iter_mut().zip(REPEATED) {
-            let is_in_header = ["entrypoint", "cwd", "version", "gitBranch"].contains(&key);
-            *known = if is_in_header { first.get(key).raw().to_owned() } else { String::new() };
-        }
-    }
-
     fn map_lines(&mut self, out: &mut Emitter<'_>) -> Result<Option<ReadError>> {
         let log = self.log;
         if log.sidechain.is_none() {
@@ -163,7 +148,7 @@ impl Mapper<'_> {
             return Ok(Some(Fate::Vendor));
         }
         entry.in_context = self.log.is_subagent() || !value.get("isSidechain").is_true();
-        self.take_repeated(out, entry)?;
+        self.repeated.take(out, entry)?;
         if value.get("isCompactSummary").is_true() {
             return self.map_summary(out, entry).map(Some);
         }
@@ -178,21 +163,6 @@ impl Mapper<'_> {
             ("system", _) => self.map_system(out, entry, subtype).map(Some),
             _ => self.keep_aside(out, entry, if kind == "progress" { Fate::Vendor } else { Fate::Unknown }).map(Some),
         }
-    }
-
-    fn take_repeated(&mut self, out: &mut Emitter<'_>, entry: &Entry<'_>) -> Result<()> {
-        let mut has_switched_branch = false;
-        for member in entry.line.value.member_values() {
-            let Some(at) = REPEATED.iter().position(|&key| key == member.escaped_key()) else { continue };
-            if member.raw() == self.repeated[at] {
-                member.mark_taken();
-            } else {
-                member.raw().clone_into(&mut self.repeated[at]);
-                has_switched_branch |= REPEATED[at] == "gitBranch";
-            }
-        }
-        let Some(repo) = has_switched_branch.then(|| header::repo(entry.line.value)).flatten() else { return Ok(()) };
-        entry.write_beside(out, "branch", SessionInfo { repos: vec![repo], ..SessionInfo::default() })
     }
 
     /// Places a line in the tree and writes its records.

@@ -77,6 +77,12 @@ fn spill_path(outcome: Value<'_>, preview: Option<&Text<'_>>) -> Option<String> 
     })
 }
 
+/// A link among the spilled output must not bring another file into the archive.
+fn stays_in_project(spill: &Source) -> bool {
+    let project = spill.path.ancestors().nth(3).and_then(|project| project.canonicalize().ok());
+    project.zip(spill.path.canonicalize().ok()).is_some_and(|(project, spill)| spill.starts_with(project))
+}
+
 impl Mapper<'_> {
     /// The path in a log is never opened. Its last names are looked up among the files that discovery found.
     pub(crate) fn spilled_output(
@@ -93,7 +99,8 @@ impl Mapper<'_> {
             out.depends_on(root);
         }
         let source = in_own_folder.or_else(|| self.home.side_file(root, SideKind::Spill, name));
-        let Some(bytes) = source.and_then(|source| read_bytes(source, out)) else {
+        let Some(bytes) = source.filter(|source| stays_in_project(source)).and_then(|source| read_bytes(source, out))
+        else {
             out.mark_degraded();
             self.tree.declare_lost("tool_output");
             return None;
