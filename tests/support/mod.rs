@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports, reason = "a build without some providers uses only some helpers")]
 
 mod converted;
+mod mistyped;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use converted::{Converted, Stream};
+pub use mistyped::mistyped;
 use serde_json::Value;
 
 /// A scratch folder that is the working directory and the `HOME` of every command run in it.

@@ -4,21 +4,19 @@ mod discover;
 mod messages;
 mod session;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use asr_core::json::{Text, Value};
-use asr_core::source::{folder_from_env, user_home};
-use asr_core::{Discovery, Emitter, Info, Input, Provider, Result};
+use asr_core::json::{Document, Text, Value};
+use asr_core::source::{Source, folder_from_env, user_home};
+use asr_core::{Discovery, Emitter, Info, Input, Provider, Result, lines};
 
 const NAME: &str = "pi";
 const NAMESPACE: &str = "dev.pi";
 
-const KEPT_MEMBERS: &str = "id parentId version parentSession branchedFrom provider modelId thinkingLevel timestamp \
-    api usage cost totalTokens cacheWrite1h input output cacheRead cacheWrite totalFromProvider providerThinkingLevel \
-    rawStopReason durationMs errorMessage textSignature thoughtSignature thinking toolName details truncated \
-    fullOutputPath customType display sections toolsAdded toolsRemoved tokensBefore firstKeptEntryId \
-    firstKeptEntryIndex fromHook fromId targetId replacement systemMessage systemFold kind note diff firstChangedLine \
-    truncation";
+const KEPT_MEMBERS: &str = "id parentId provider timestamp api thinkingLevel providerThinkingLevel rawStopReason \
+    durationMs errorMessage textSignature thoughtSignature thinking toolName truncated fullOutputPath customType \
+    display sections toolsAdded toolsRemoved tokensBefore firstKeptEntryId firstKeptEntryIndex fromHook fromId \
+    targetId replacement systemMessage systemFold note";
 
 #[derive(Default)]
 pub struct Pi;
@@ -27,9 +25,7 @@ impl Provider for Pi {
     type Plan = discover::Plan;
 
     fn info(&self) -> Info {
-        let agent_folder = || folder_from_env("PI_CODING_AGENT_DIR").or_else(|| Some(user_home()?.join(".pi/agent")));
-        let home = folder_from_env("PI_CODING_AGENT_SESSION_DIR").or_else(agent_folder);
-        Info::new(NAME, env!("CARGO_PKG_VERSION"), NAMESPACE).with_home(home).keeping(KEPT_MEMBERS)
+        Info::new(NAME, env!("CARGO_PKG_VERSION"), NAMESPACE).with_home(default_home()).keeping(KEPT_MEMBERS)
     }
 
     fn recognizes(&self, path: &Path) -> bool {
@@ -42,6 +38,24 @@ impl Provider for Pi {
 
     fn convert(&self, plan: &Self::Plan, out: &mut Emitter<'_>) -> Result<()> {
         session::convert(plan, out)
+    }
+}
+
+/// The folder of sessions where that was moved, else the agent's own.
+fn default_home() -> Option<PathBuf> {
+    folder_from_env("PI_CODING_AGENT_SESSION_DIR").or_else(|| {
+        let agent = folder_from_env("PI_CODING_AGENT_DIR").or_else(|| Some(user_home()?.join(".pi/agent")))?;
+        Some(session_folder_setting(&agent).unwrap_or(agent))
+    })
+}
+
+/// A relative setting names a folder in each project, which cannot be found from here.
+fn session_folder_setting(agent: &Path) -> Option<PathBuf> {
+    let settings = lines::read_whole(&Source::at(agent.join("settings.json")).ok()?, 1 << 20).ok()?;
+    let folder: String = Document::parse_bytes(&settings).ok()?.root().peek("sessionDir")?;
+    match folder.strip_prefix("~/") {
+        Some(in_home) => Some(user_home()?.join(in_home)),
+        None => Some(PathBuf::from(folder)).filter(|folder| folder.is_absolute()),
     }
 }
 

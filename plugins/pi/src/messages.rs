@@ -276,6 +276,9 @@ pub(crate) fn inference<'a>(holder: Value<'a>, purpose: Option<Text<'a>>) -> Inf
         reasoning: usage.take("reasoning"),
     };
     let counts = tokens.with_cache_added().into_usage();
+    if usage.peek("totalTokens") == tokens.with_cache_added().total() {
+        usage.get("totalTokens").mark_taken();
+    }
     let amount = usage.get("cost").take::<Number<'_>>("total").filter(|total| counts.is_some() || total.to_f64() > 0.0);
     let is_reported = usage.get("cost").get("totalFromProvider").is_true();
     let source = if is_reported { CostSource::Reported } else { CostSource::Estimated };

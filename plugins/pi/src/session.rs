@@ -117,8 +117,9 @@ impl Mapper<'_> {
         let role = value.get("message").take_tag("role");
         match self.map_entry(out, entry.clone(), kind, role)? {
             Fate::Mapped => {
-                // What extensions and tools put here is their own.
-                value.get("message").or(value).get("details").mark_taken();
+                // These are free in form, so coverage does not report what is in them as unknown.
+                let holder = value.get("message").or(value);
+                ["details", "usage"].iter().for_each(|key| holder.get(key).mark_taken());
                 out.account(&line, &[kind, role], Fate::Mapped);
                 Ok(())
             }
