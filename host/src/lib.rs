@@ -13,6 +13,7 @@ pub mod plugins;
 mod private;
 pub mod query;
 mod schedule;
+mod spell;
 pub mod stream;
 pub mod validate;
 pub mod view;

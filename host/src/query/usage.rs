@@ -1,13 +1,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use asr_core::Need;
 use asr_core::record::{Body, Model, Record};
-use asr_core::{Need, time};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::outcome::Outcome;
-use crate::view::Totals;
+use crate::view::{Meter, Totals};
 use crate::{Filter, Library, Session, schedule};
 
 /// The key of usage whose day, model or folder was not recorded.
@@ -46,9 +46,8 @@ pub fn usage(library: &Library, filter: &Filter, grouping: Grouping, zone: &Time
             grouping,
             zone,
             cwd: None,
-            time: None,
+            meter: Meter::default(),
             groups: BTreeMap::new(),
-            running_cost: Totals::default(),
             cost_growth: BTreeMap::new(),
         };
         let report = session.records(Need::Usage, threads, |record| {
@@ -74,46 +73,33 @@ struct Count<'c> {
     grouping: Grouping,
     zone: &'c TimeZone,
     cwd: Option<String>,
-    /// The last time seen, which stands in for a record that has none.
-    time: Option<i64>,
+    meter: Meter,
     groups: BTreeMap<String, Totals>,
-    running_cost: Totals,
     /// What the session's running cost grew by, in each group.
     cost_growth: BTreeMap<String, Totals>,
 }
 
 impl Count<'_> {
     fn add(&mut self, record: &Record<'_>) {
-        let mut ts = record.envelope.ts.as_ref();
         if let Body::Session(header) = &record.body {
             self.cwd = header.cwd.as_ref().map(|cwd| cwd.to_string());
-            ts = header.started_at.as_ref().or(ts);
         }
-        self.time = ts.and_then(|ts| time::to_millis(&ts.decode())).or(self.time);
+        self.meter.advance(record);
         let is_bounded = self.filter.since.is_some() || self.filter.until.is_some();
-        let is_counted = self.time.map_or(!is_bounded, |time| self.filter.spans(time));
+        let is_counted = self.meter.time().map_or(!is_bounded, |time| self.filter.spans(time));
         if let Some(spend) = record.spend().filter(|_| is_counted) {
             self.groups.entry(self.key(spend.model)).or_default().add(&spend);
         }
-        if let Some(cost) = record.running_cost() {
-            let mut now = Totals::default();
-            now.add_cost(cost);
-            let mut growth = now.clone();
-            for (currency, amount) in &mut growth.cost {
-                // A running total that falls has started again.
-                *amount -= self.running_cost.cost.get(currency).filter(|before| **before <= *amount).unwrap_or(&0.0);
-            }
-            self.running_cost = now;
-            if is_counted {
-                self.cost_growth.entry(self.key(None)).or_default().merge(&growth);
-            }
+        if let Some(growth) = self.meter.cost_growth(record).filter(|_| is_counted) {
+            self.cost_growth.entry(self.key(None)).or_default().merge(&growth);
         }
     }
 
     fn key(&self, model: Option<&Model<'_>>) -> String {
         let key = match self.grouping {
             Grouping::Day => self
-                .time
+                .meter
+                .time()
                 .and_then(|time| Timestamp::from_millisecond(time).ok())
                 .map(|time| self.zone.to_datetime(time).date().to_string()),
             Grouping::Model => model.and_then(Model::name).map(|name| name.to_string()),

@@ -2,6 +2,7 @@
 
 mod calls;
 mod conversation;
+mod meter;
 mod outline;
 mod reading;
 mod totals;
@@ -10,6 +11,7 @@ mod tree;
 
 pub use calls::Calls;
 pub use conversation::{ContextStep, Conversation, Step};
+pub use meter::Meter;
 pub use reading::{call_input, is_injected, result_text};
 pub use totals::Totals;
 pub use transcript::Transcript;
