@@ -21,6 +21,7 @@ pub mod source;
 pub mod sqlite;
 pub mod testkit;
 pub mod time;
+pub mod transcript;
 pub mod tree;
 
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};

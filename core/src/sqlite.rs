@@ -2,6 +2,7 @@
 //! and from a read-only folder.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -19,13 +20,43 @@ pub fn read<T>(path: &Path, mut query: impl FnMut(&Connection) -> Result<T>) -> 
     for attempt in 1..=ATTEMPTS {
         let files = Files::of(path)?;
         let result = files.open().map_err(Into::into).and_then(|connection| query(&connection));
-        let was_locked = files.wal.is_some() && files.has_index;
-        if (was_locked && result.is_ok()) || Files::of(path)? == files {
+        if (files.are_locked() && result.is_ok()) || Files::of(path)? == files {
             return result;
         }
         std::thread::sleep(Duration::from_millis(10) * attempt);
     }
     bail!("it kept changing while it was read")
+}
+
+/// Connections to one store, for many reads: opening one parses the schema and may replay the whole log.
+pub struct Pool {
+    path: PathBuf,
+    idle: Mutex<Vec<(Files, Connection)>>,
+}
+
+impl Pool {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), idle: Mutex::default() }
+    }
+
+    /// Like [`read`], for a `query` that cannot run twice. It fails where that would run it again.
+    pub fn read_once<T>(&self, query: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let files = Files::of(&self.path)?;
+        let spare = idle().pop().filter(|(then, _)| *then == files);
+        let connection = match spare {
+            Some((_, connection)) => connection.execute_batch("begin").map(|()| connection)?,
+            None => files.open()?,
+        };
+        let result = query(&connection);
+        if !files.are_locked() && Files::of(&self.path)? != files {
+            bail!("{} changed while it was read; run the command again", self.path.display());
+        }
+        if connection.execute_batch("rollback").is_ok() {
+            idle().push((files, connection));
+        }
+        result
+    }
 }
 
 /// Whether the store has a table of this name.
@@ -52,6 +83,11 @@ impl Files {
         };
         let wal = beside("-wal").map(|wal| (wal.size, wal.mtime));
         Ok(Self { wal, has_index: beside("-shm").is_some(), database: Source::at(path)? })
+    }
+
+    /// Whether SQLite's own locks keep a read apart from a writer.
+    fn are_locked(&self) -> bool {
+        self.wal.is_some() && self.has_index
     }
 
     /// An ordinary read-only open would create whichever of `-wal` and `-shm` is missing, and write to `-shm`.

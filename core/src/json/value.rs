@@ -212,6 +212,16 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Takes this string if it is a piece of `kept`, a text that the records already hold.
+    pub fn take_if_within(self, kept: &Text<'_>) {
+        let (piece, whole) = (self.tag().as_bytes(), kept.escaped().as_bytes());
+        // Only the first place where its start occurs is tried, so that the search stays cheap.
+        let start = || memchr::memmem::find(whole, &piece[..piece.len().min(32)]);
+        if self.kind() == Kind::String && start().is_some_and(|at| whole[at..].starts_with(piece)) {
+            self.mark_taken();
+        }
+    }
+
     /// Declares that the records express this value, so that it is not kept a second time.
     #[inline]
     pub fn mark_taken(self) {

@@ -104,7 +104,15 @@ pub struct HeldLine {
     document: Document<'static>,
 }
 
-impl Line<'_> {
+impl<'a> Line<'a> {
+    /// Treats a document that is not a line of a file, such as a database row, as one.
+    pub fn of_document(bytes: &'a [u8], parsed: &'a Result<Document<'a>, crate::json::SyntaxError>) -> Self {
+        let length = bytes.len() as u64;
+        let damage = parsed.as_ref().err().map(|&error| Damage { flaw: Flaw::Syntax(error), bytes, length });
+        let value = parsed.as_ref().map(Document::root).unwrap_or_default();
+        Self { place: Place::default(), bytes: length, value, damage }
+    }
+
     /// Copies a line that is not damaged.
     pub fn hold(&self) -> HeldLine {
         HeldLine { place: self.place, bytes: self.bytes, document: self.value.to_document() }
@@ -236,6 +244,16 @@ pub fn read_whole(source: &Source, limit: usize) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::with_capacity(source.size.min(limit as u64) as usize);
     input::open(source)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit { Err(too_long()) } else { Ok(bytes) }
+}
+
+/// The first `length` bytes of a file, decompressed, or as many of them as can be read.
+pub fn read_start(source: &Source, length: usize) -> Result<Vec<u8>, ReadError> {
+    use std::io::Read;
+    let mut bytes = Vec::with_capacity(length);
+    match input::open(source)?.take(length as u64).read_to_end(&mut bytes) {
+        Err(error) if bytes.is_empty() => Err(error),
+        _ => Ok(bytes),
+    }
 }
 
 /// Whether the lines of `shorter` are the first lines of `longer`. Its last may be a torn one of those.

@@ -90,6 +90,13 @@ shape! {
     pub struct Derivation<'a> { method: Text<'a> = "method" }
 }
 
+impl PartKind {
+    /// `Image` or `Audio`, for a MIME type that is one.
+    pub fn of_media(mime_type: &str) -> Option<Self> {
+        [Self::Image, Self::Audio].into_iter().find(|kind| mime_type.starts_with(kind.as_str()))
+    }
+}
+
 impl<'a> Part<'a> {
     #[inline]
     pub fn text(text: impl Into<Text<'a>>) -> Self {

@@ -2,7 +2,7 @@
 
 use super::shape::vocabulary;
 use super::{Basis, Part};
-use crate::json::{Json, Text};
+use crate::json::{Json, Text, Value};
 use crate::shape;
 
 vocabulary! {
@@ -136,5 +136,37 @@ impl<'a> ToolResult<'a> {
     /// The model-facing parts, else the interface's.
     pub fn parts(&self) -> &[Part<'a>] {
         self.content.as_deref().or(self.display_content.as_deref()).unwrap_or_default()
+    }
+
+    /// Adds the whole of an output that the model got only part of.
+    pub fn set_full_output(&mut self, output: Text<'a>) {
+        match &mut self.exec {
+            Some(exec) => exec.output = Some(output),
+            None => self.display_content.get_or_insert_default().push(Part::text(output)),
+        }
+    }
+}
+
+impl<'a> Question<'a> {
+    /// Reads the `{question, header, options: [{label, description}]}` that several agents' tools take.
+    pub fn asked(id: Option<Text<'a>>, question: Value<'a>) -> Self {
+        let choice = |option| Choice { label: Value::peek(option, "label"), description: option.peek("description") };
+        Self {
+            id,
+            id_source: Some(Basis::Derived),
+            header: question.peek("header"),
+            text: question.peek("question"),
+            options: question.get("options").items().map(choice).collect(),
+            secret: None,
+        }
+    }
+}
+
+impl<'a> InputRequest<'a> {
+    /// A blocking request whose answers name each [question](Question::asked) by its index.
+    pub fn numbered(call_id: Option<Text<'a>>, questions: Value<'a>) -> Self {
+        let question = |(index, question): (usize, _)| Question::asked(Some(index.to_string().into()), question);
+        let questions = questions.items().enumerate().map(question).collect();
+        Self { mode: InputMode::Questions, call_id, blocking: Some(true), questions }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use asr_core::json::{Text, Value};
 use asr_core::record::{
-    Answer, Basis, Body, Choice, InputMode, InputRequest, InputResponse, Plan, PlanItem, PlanType, Question,
+    Answer, Basis, Body, InputMode, InputRequest, InputResponse, Plan, PlanItem, PlanType, Question,
 };
 
 /// Every change repeats the whole list, so the oldest tasks of a longer one are left to their calls.
@@ -36,15 +36,7 @@ fn list<'a>(name: &'static str, items: Vec<PlanItem<'a>>, call_id: Option<Text<'
 
 /// Answers name a question by its text, so that is its ID.
 fn question(question: Value<'_>) -> Question<'_> {
-    let choice = |option| Choice { label: Value::peek(option, "label"), description: option.peek("description") };
-    Question {
-        id: question.peek("question"),
-        id_source: Some(Basis::Derived),
-        header: question.peek("header"),
-        text: question.peek("question"),
-        options: question.get("options").items().map(choice).collect(),
-        secret: None,
-    }
+    Question::asked(question.peek("question"), question)
 }
 
 /// A question that was declined has a response without answers.
