@@ -1,1 +1,1 @@
-
+asr_core::export!(asr_gemini_cli::GeminiCli);

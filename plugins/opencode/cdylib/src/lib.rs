@@ -1,1 +1,1 @@
-
+asr_core::export!(asr_opencode::OpenCode);

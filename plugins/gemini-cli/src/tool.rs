@@ -1,0 +1,349 @@
+//! Tool calls and results. Each is stored twice: in `toolCalls`, and as a part of the API's history.
+
+use asr_core::json::{Document, Json, Kind, Text, Value};
+use asr_core::record::{
+    Answer, Envelope, Exec, Failure, FileChange, FileOp, InputRequest, InputResponse, Part, Plan, PlanItem, PlanType,
+    ProviderKind, Requester, Status, Subagent, ToolCall, ToolKind, ToolProvider, ToolResult,
+};
+use asr_core::{Emitter, Result, source};
+
+use crate::list::{Call, Item, Outcome, Print, print};
+use crate::log::Log;
+use crate::message::Version;
+use crate::parts;
+use crate::stream::Slot;
+
+fn kind_of(name: &str) -> Option<ToolKind> {
+    Some(match name {
+        "run_shell_command" => ToolKind::Execute,
+        "read_file" | "read_many_files" | "list_directory" | "get_internal_docs" | "activate_skill" => ToolKind::Read,
+        "replace" | "write_file" | "save_memory" => ToolKind::Edit,
+        "glob" | "grep_search" | "search_file_content" => ToolKind::Search,
+        "web_fetch" => ToolKind::Fetch,
+        "google_web_search" => ToolKind::WebSearch,
+        "invoke_agent" | "delegate_to_agent" | "codebase_investigator" | "generalist" | "cli_help" => {
+            ToolKind::Subagent
+        }
+        "ask_user" => ToolKind::Question,
+        "write_todos" | "enter_plan_mode" | "exit_plan_mode" => ToolKind::Plan,
+        _ => return None,
+    })
+}
+
+/// A call without an ID is known by what it asks for.
+fn key_of(call: Value<'_>) -> Print {
+    let id = call.get("id");
+    if id.exists() { print(id.raw()) } else { print(call.get("name").raw()) ^ print(call.get("args").raw()) }
+}
+
+impl Log<'_> {
+    /// The calls of a `gemini` message, then the results that it holds.
+    pub fn calls(&mut self, version: &Version<'_>, out: &mut Emitter<'_>) -> Result<()> {
+        let entries = version.value.get("toolCalls");
+        if entries.raw() == "[]" {
+            entries.mark_taken();
+        }
+        let in_content = parts::of(version.value.get("content")).map(|part| part.get("functionCall"));
+        let mut finished = Vec::new();
+        for (slot, entry) in
+            entries.items().chain(in_content).enumerate().filter(|(_, call)| call.kind() == Kind::Object)
+        {
+            // An update that names no call of the message changes nothing.
+            if !entry.get("name").exists() && !self.calls.contains_key(&(Some(version.message), key_of(entry))) {
+                continue;
+            }
+            let call = self.call(version, slot, entry, out)?;
+            if entry.get("result").exists() || entry.get("status").exists() {
+                // Hashing the result again would cost more than it saves.
+                let members = entry.member_values().filter(|member| member.escaped_key() != "result");
+                let fingerprint = members.fold(0, |sum, member| sum ^ print(member.raw()));
+                let is_repeat = std::mem::replace(&mut self.list.calls[call].entry, fingerprint) == fingerprint;
+                finished.push((call, slot, entry, is_repeat));
+            }
+        }
+        for (call, slot, entry, is_repeat) in finished {
+            let parts: Vec<_> = parts::of(entry.get("result")).collect();
+            let has_ended = ["success", "error", "cancelled"].contains(&entry.get("status").tag());
+            let is_first = self.list.calls[call].result.is_none();
+            let is_new = (!parts.is_empty() || (has_ended && is_first && !is_repeat))
+                && self.result(version, call, slot, &parts, entry, out)?;
+            if is_new && is_first && !parts.is_empty() {
+                self.list.add_item(version.message, Item::Result(call));
+            } else if is_repeat && !is_new {
+                entry.mark_taken();
+            }
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, version: &Version<'_>, slot: usize, entry: Value<'_>, out: &mut Emitter<'_>) -> Result<usize> {
+        let (message, key, args) = (version.message, key_of(entry), entry.get("args"));
+        let (call_id, name) = (entry.take::<Text<'_>>("id"), entry.take("name"));
+        self.take_if_kept(entry.get("description"));
+        if let Some(&call) = self.calls.get(&(Some(message), key)) {
+            if self.list.calls[call].args == print(args.raw()) {
+                args.mark_taken();
+            }
+            return Ok(call);
+        }
+        let call = self.list.calls.len();
+        self.calls.insert((Some(message), key), call);
+        let original = self.calls.insert((None, key), call).filter(|_| !self.list.messages[message].is_response);
+        let first = original.and_then(|original| self.list.calls[original].mark);
+        let envelope = self.stream.repeating(first, &self.session.id, &version.envelope);
+        let is_subagent = entry.get("resultDisplay").get("isSubagentProgress").is_true();
+        let kind = kind_of(entry.get("name").tag()).or(is_subagent.then_some(ToolKind::Subagent));
+        let body = ToolCall {
+            call_id: call_id.clone(),
+            name,
+            kind: kind.clone().or(Some("other".into())),
+            requested_by: Some(Requester::Model),
+            provider: mcp_provider(entry.get("displayName").tag()),
+            input: args.claim(),
+            ..ToolCall::default()
+        };
+        // The members of an entry that has ended go with its result.
+        let native = if entry.get("result").exists() { Value::default() } else { entry };
+        let mark = self.stream.write(out, Slot("call", Some(slot)), &envelope, body, native)?;
+        if kind == Some(ToolKind::Question) {
+            let request = InputRequest::numbered(call_id, args.get("questions"));
+            self.stream.write(out, Slot("question", Some(slot)), &envelope, request, Value::default())?;
+        }
+        self.list.calls.push(Call {
+            message,
+            mark: Some(mark),
+            kind,
+            args: print(args.raw()),
+            original,
+            entry: 0,
+            result: None,
+        });
+        self.list.add_item(message, Item::Record(mark));
+        Ok(call)
+    }
+
+    /// The results in a `user` message. Returns its other parts, and whether it had any results.
+    pub fn sent_results<'a>(&mut self, version: &Version<'a>, out: &mut Emitter<'_>) -> Result<(Vec<Value<'a>>, bool)> {
+        let all: Vec<_> = parts::of(version.value.get("content")).collect();
+        let (mut rest, mut others) = (all.as_slice(), Vec::new());
+        while let [first, following @ ..] = rest {
+            let response = first.get("functionResponse");
+            if !response.exists() {
+                others.push(*first);
+                rest = following;
+                continue;
+            }
+            let (key, slot) = (key_of(response), all.len() - rest.len());
+            let own = self.calls.get(&(Some(version.message), key)).copied();
+            let call = own.or(self.calls.get(&(None, key)).copied()).unwrap_or_else(|| {
+                let (message, kind) = (version.message, kind_of(response.get("name").tag()));
+                self.list.calls.push(Call {
+                    message,
+                    mark: None,
+                    kind,
+                    args: 0,
+                    original: None,
+                    entry: 0,
+                    result: None,
+                });
+                self.list.calls.len() - 1
+            });
+            // Media after a response belongs to it. So does text, if the call's own result had it.
+            let until_next = following.iter().take_while(|&&part| !parts::is_result(part));
+            let media = until_next.clone().take_while(|&&part| !parts::text(part).exists()).count();
+            let stored = self.list.calls[call].result.as_ref().map_or(0, |outcome| outcome.parts);
+            let parts;
+            (parts, rest) = rest.split_at(stored.clamp(1 + media, 1 + until_next.count()));
+            let has_changed = self.result(version, call, slot, parts, Value::default(), out)?;
+            if own.is_none() {
+                self.calls.insert((Some(version.message), key), call);
+                self.list.add_item(version.message, Item::Result(call));
+            } else if has_changed {
+                self.list.touch(version.message);
+            }
+        }
+        let has_results = others.len() < all.len();
+        Ok((others, has_results))
+    }
+
+    /// Writes a result and returns `true`, unless a record holds it already.
+    fn result(
+        &mut self,
+        version: &Version<'_>,
+        call: usize,
+        slot: usize,
+        parts: &[Value<'_>],
+        entry: Value<'_>,
+        out: &mut Emitter<'_>,
+    ) -> Result<bool> {
+        let fingerprint = parts.iter().fold(0, |sum: Print, &part| sum.rotate_left(1) ^ print(payload(part).raw()));
+        let known = &self.list.calls[call];
+        if known.result.as_ref().is_some_and(|outcome| outcome.print == fingerprint) {
+            parts.iter().for_each(|part| part.mark_taken());
+            return Ok(false);
+        }
+        let earlier = known.result.as_ref().or_else(|| self.list.calls[known.original?].result.as_ref());
+        let is_first = earlier.is_none();
+        let mut result = result_of(parts, entry, known.kind == Some(ToolKind::Execute));
+        if !entry.get("status").exists() {
+            result.status = earlier.and_then(|outcome| outcome.status.clone()).or(result.status);
+        }
+        if is_first {
+            self.add_spill(&mut result, out);
+        }
+        let envelope = Envelope {
+            ts: entry.take("timestamp").or(version.envelope.ts.clone()),
+            inference_id: None,
+            in_context: parts.is_empty().then_some(false),
+            ..self.stream.repeating(earlier.map(|outcome| outcome.mark), &self.session.id, &version.envelope)
+        };
+        let effect = effect_of(known.kind.as_ref(), entry, &result).filter(|_| is_first);
+        let (status, owner) = (result.status.clone(), known.message);
+        let mark = self.stream.write(out, Slot("result", Some(slot)), &envelope, result, entry)?;
+        if let Some(effect) = effect {
+            let envelope = Envelope { in_context: None, ..envelope };
+            self.stream.write(out, Slot("effect", Some(slot)), &envelope, effect, Value::default())?;
+        }
+        if !parts.is_empty() {
+            self.list.calls[call].result = Some(Outcome { print: fingerprint, parts: parts.len(), mark, status });
+            self.list.touch(owner);
+        }
+        Ok(true)
+    }
+
+    /// Adds the whole output, where the model got only its ends. The file is found by name, never by path.
+    fn add_spill(&self, result: &mut ToolResult<'_>, out: &mut Emitter<'_>) {
+        let Some(name) = result.parts().first().and_then(Part::as_text).and_then(spill_name) else { return };
+        let file = self.session.spills.iter().find(|spill| source::plain_name(&spill.name()) == name);
+        match file.and_then(|file| asr_core::lines::read_whole(file, out.max_line()).ok()) {
+            Some(bytes) => result.set_full_output(String::from_utf8_lossy(&bytes).into_owned().into()),
+            None => out.mark_degraded(),
+        }
+    }
+}
+
+fn spill_name(output: &Text<'_>) -> Option<String> {
+    let notice = output.escaped().strip_prefix("Output too large.").map(|_| output.start(2000))?;
+    let path = notice.lines().next()?.split_once("For full output see: ")?.1;
+    path.rsplit(['/', '\\']).next().map(String::from)
+}
+
+/// What a part of a result says, without the wrapping that differs between its two copies.
+fn payload(part: Value<'_>) -> Value<'_> {
+    let response = part.get("functionResponse");
+    let body = response.get("response");
+    match (response.get("parts").exists(), body.member_values().nth(1)) {
+        (false, None) => body.get("output").or(body).or(part),
+        (false, Some(_)) => body,
+        (true, _) => response,
+    }
+}
+
+fn result_of<'a>(parts: &[Value<'a>], entry: Value<'a>, is_shell: bool) -> ToolResult<'a> {
+    let (mut call_id, mut error, mut content) = (entry.peek("id"), None, Vec::new());
+    for &part in parts {
+        let (response, body) = (part.get("functionResponse"), part.get("functionResponse").get("response"));
+        if !response.exists() {
+            content.push(parts::convert(part));
+            continue;
+        }
+        call_id = call_id.or(response.take("id"));
+        response.take_tag("name");
+        error = error.or(body.peek::<Text<'_>>("error"));
+        let texts: Vec<_> = ["output", "error"].iter().filter_map(|key| body.take::<Text<'_>>(key)).collect();
+        if texts.is_empty() {
+            content.extend(body.claim::<Value<'_>>().map(|body| Part::text(body.raw())));
+        }
+        content.extend(texts.into_iter().map(Part::text).chain(response.get("parts").items().map(parts::convert)));
+    }
+    let output = content.first().and_then(Part::as_text).cloned().unwrap_or_default();
+    let display = entry.get("resultDisplay");
+    display.take_if_within(&output);
+    let shown = if display.is_taken() { None } else { display.claim::<Text<'_>>() };
+    let exit_code = exit_code(output.escaped()).filter(|_| is_shell);
+    let status = match entry.take_tag("status") {
+        "cancelled" if output.escaped().contains("User denied") || output.escaped().contains("User did not allow") => {
+            Status::Denied
+        }
+        "cancelled" => Status::Cancelled,
+        "error" => Status::Error,
+        _ if error.is_some() || exit_code.is_some_and(|code| code != 0) => Status::Error,
+        _ => Status::Ok,
+    };
+    let subagent = entry
+        .take::<String>("agentId")
+        .map(|id| Subagent { session: Some(crate::reference(&id)), role: display.peek("agentName") });
+    ToolResult {
+        call_id,
+        status: Some(status),
+        error: error.map(|message| Failure { message: Some(message), code: None }),
+        exec: is_shell
+            .then(|| Exec { command: entry.get("args").peek::<Json<'_>>("command"), exit_code, ..Exec::default() })
+            .and_then(Exec::non_empty),
+        subagent,
+        content: (!parts.is_empty()).then_some(content),
+        display_content: shown.map(|text| vec![Part::text(text)]),
+        ..ToolResult::default()
+    }
+}
+
+/// The exit code is stored only among the lines that the CLI puts after a command's output.
+fn exit_code(escaped: &str) -> Option<i64> {
+    const TRAILERS: [&str; 5] =
+        ["</untrusted_context>", "Process Group PGID: ", "Background PIDs: ", "Signal: ", "Exit Code: "];
+    let end = escaped.get(escaped.len().saturating_sub(200)..).unwrap_or(escaped);
+    let mut trailers = end.rsplit(r"\n").take_while(|line| TRAILERS.iter().any(|start| line.starts_with(start)));
+    trailers.find_map(|line| line.strip_prefix("Exit Code: ")?.parse().ok())
+}
+
+/// The interface calls such a tool `<tool> (<server> MCP Server)`.
+fn mcp_provider(display_name: &str) -> Option<ToolProvider<'_>> {
+    let (tool, server) = display_name.strip_suffix(" MCP Server)")?.split_once(" (")?;
+    let (server, tool, identity) = (Some(server.into()), Some(tool.into()), Some("derived".into()));
+    Some(ToolProvider { kind: ProviderKind::Mcp, name: None, server, tool, identity })
+}
+
+/// The file change, plan or answers that came with a result.
+fn effect_of<'a>(
+    kind: Option<&ToolKind>,
+    entry: Value<'a>,
+    result: &ToolResult<'a>,
+) -> Option<asr_core::record::Body<'a>> {
+    let (display, args, call_id) = (entry.get("resultDisplay"), entry.get("args"), result.call_id.clone());
+    if display.get("fileDiff").exists() {
+        let path = display.take("filePath").or(args.peek("file_path")).or(display.peek("fileName"))?;
+        let is_new =
+            display.take("isNewFile").or((display.get("originalContent").kind() == Kind::Null).then_some(true));
+        let (before, after) = (display.take("originalContent"), display.get("newContent"));
+        after.take_if_repeats(args.get("content"));
+        let change = FileChange {
+            path,
+            op: is_new.map(|is_new| if is_new { FileOp::Create } else { FileOp::Modify }),
+            status: result.status.clone(),
+            call_id,
+            patch: display.take("fileDiff"),
+            before: before.filter(|_| is_new != Some(true)),
+            after: if after.is_taken() { None } else { after.claim() },
+            old_path: None,
+        };
+        return Some(change.into());
+    }
+    match kind.filter(|_| result.status == Some(Status::Ok))? {
+        ToolKind::Plan if args.get("todos").exists() => {
+            display.get("todos").take_if_repeats(args.get("todos"));
+            let item = |todo: Value<'a>| PlanItem { text: todo.peek("description"), status: todo.peek("status") };
+            let items = Some(args.get("todos").items().map(item).collect());
+            Some(Plan { plan_type: PlanType::Items, call_id, items, ..Plan::default() }.into())
+        }
+        ToolKind::Question => {
+            let output = Document::parse(result.parts().first()?.as_text()?.to_string()).ok()?;
+            let answers = output.root().get("answers").members().map(|(question, answer)| Answer {
+                question_id: Some(question.into_owned()),
+                values: answer.text().map(|text| vec![text.into_owned()]),
+                withheld: None,
+            });
+            Some(InputResponse { call_id, answers: Some(answers.collect()) }.into())
+        }
+        _ => None,
+    }
+}
