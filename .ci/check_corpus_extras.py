@@ -115,7 +115,8 @@ def check_calls(recording: Recording) -> Faults:
             made[block["name"]] += block["id"] in recording.native
     calls = [record for record in recording.own if record["type"] == "tool_call"]
     found = Counter(call["name"] for call in calls if call.get("requestedBy") == "model")
-    if found != +made:
+    lacks_calls = any(recording.declares(session, "tool_calls") for session in recording.streams)
+    if found - made or (made - found and not lacks_calls):
         yield f"missing {dict(made - found)}, extra {dict(found - made)}"
     yield from (f"call {call['id']} has no kind" for call in calls if "kind" not in call)
     results = (record for record in recording.own if record["type"] == "tool_result")
