@@ -57,7 +57,9 @@ class Recording:
         return any(loss in record.get("producer", record).get("lossy", []) for record in self.streams[session])
 
     def responses(self) -> Iterator[list[Json]]:
-        return (request["response"] for request in self.requests if request["purpose"] == "turn" and request["response"])
+        return (
+            request["response"] for request in self.requests if request["purpose"] == "turn" and request["response"]
+        )
 
 
 def strings(value: Any) -> Iterator[str]:
@@ -98,7 +100,9 @@ def check_replies(recording: Recording) -> Faults:
 def check_lossless(recording: Recording) -> Faults:
     kept = "\0".join(strings(recording.records))
     # A queued prompt splits the text around it into parts.
-    kept += "\0".join("".join(part.get("text", "") for part in record.get("content", [])) for record in recording.records)
+    kept += "\0".join(
+        "".join(part.get("text", "") for part in record.get("content", [])) for record in recording.records
+    )
     for text in sorted(text for text in recording.native if len(text) >= SHORTEST_CHECKED and text not in kept):
         is_name = text.replace("_", "").replace(".", "").isalnum()
         if not is_name and text.removeprefix("Error: ").split(";base64,")[-1] not in kept:
@@ -184,7 +188,9 @@ def check_cost(recording: Recording) -> Faults:
             has_more = recording.truth["provider"] == "opencode" and any(
                 record["type"] == "rewind" or "purpose" in record for record in stream
             )
-            if not math.isclose(found, exported[session], abs_tol=1e-9) and not (has_more and found > exported[session]):
+            if not math.isclose(found, exported[session], abs_tol=1e-9) and not (
+                has_more and found > exported[session]
+            ):
                 yield f"{session} costs {found}, but the agent says {exported[session]}"
 
 

@@ -79,5 +79,6 @@ fn reference(session_id: &str) -> Text<'static> {
 
 /// Whether a model wrote the line. Claude Code itself writes API errors and filler replies as the assistant.
 fn is_response(line: Value<'_>) -> bool {
-    line.get("type").tag() == "assistant" && line.get("message").get("model").tag() != "<synthetic>"
+    line.get("type").tag() == "assistant"
+        && line.get("message").get("model").text().is_none_or(|model| model != "<synthetic>")
 }

@@ -71,8 +71,14 @@ pub(crate) fn read_document(source: &Source, out: &mut Emitter<'_>) -> Option<Do
 
 /// The path of the full output, of which the model saw a preview.
 fn spill_path(outcome: Value<'_>, preview: Option<&Text<'_>>) -> Option<String> {
+    let is_preview = |text: &Text<'_>| {
+        text.escaped()
+            .strip_prefix('<')
+            .or(text.escaped().strip_prefix(r"\u003c"))
+            .is_some_and(|rest| rest.starts_with("persisted-output"))
+    };
     outcome.peek("persistedOutputPath").or_else(|| {
-        let preview = preview.filter(|text| text.escaped().starts_with("<persisted-output>"))?.start(4096);
+        let preview = preview.filter(|text| is_preview(text))?.start(4096);
         Some(preview.split_once("saved to: ")?.1.lines().next()?.to_owned())
     })
 }
