@@ -66,6 +66,17 @@ fn a_fork_that_begins_in_the_middle_of_its_parent_is_found() {
 }
 
 #[test]
+fn a_fork_is_converted_again_when_the_parent_that_it_does_not_name_appears() {
+    let (world, parent) = (World::new(), Log::new(B).turn(1).boundary("b", json!({})).summary("sum").turn(2));
+    let mut fork = parent.copy_as(A).turn(3);
+    fork.lines.drain(..2);
+    fork.save(&world);
+    assert_eq!(world.update("home", "out").tokens(), (222, 10));
+    parent.save(&world);
+    assert_eq!(world.update("home", "out").tokens(), (333, 15));
+}
+
+#[test]
 fn history_that_was_copied_under_new_uuids_is_known_by_its_responses() {
     let old = json!({"version": "1.0.40"});
     let copy = Log::new(B).user("x", "q1").block("y", "a1", json!({"type": "text", "text": "a1"})).turn(2);

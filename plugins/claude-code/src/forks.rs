@@ -24,6 +24,7 @@ pub(crate) struct Kin {
 
 #[derive(Default)]
 struct Project {
+    /// The earliest first.
     sessions: Vec<usize>,
     /// The sessions that hold each of the lines with which such a session begins.
     holders: OnceLock<HashMap<Key, Vec<usize>>>,
@@ -56,17 +57,23 @@ impl Kin {
                 project.sessions.push(number);
             }
         }
+        projects.values_mut().for_each(|project| project.sessions.sort_by_key(|&number| logs[number].start.time));
         Self { families: Families::new(logs.iter().map(clues)), projects }
     }
 
     /// For each session, a hash of who could own its lines.
     pub fn states(&self, logs: &[Log]) -> Vec<u64> {
         let mut states = self.families.states(|number| &logs[number].id);
+        let mut earlier = vec![0_u64; logs.len()];
+        for project in self.projects.values() {
+            let mut sum = 0_u64;
+            for &number in &project.sessions {
+                earlier[number] = if needs_elder(&logs[number]) { sum } else { 0 };
+                sum = sum.wrapping_add(Key::of_id(&logs[number].id).into());
+            }
+        }
         for family in self.families.iter() {
-            let Some(log) = family.iter().map(|&member| &logs[member]).find(|log| needs_elder(log)) else { continue };
-            let sessions = self.projects.get(&project_of(log)).into_iter().flat_map(|project| &project.sessions);
-            let earlier = sessions.map(|&number| &logs[number]).filter(|other| other.start.time <= log.start.time);
-            let elders = u64::from(Key::of_facts(earlier.map(|other| &other.id)));
+            let elders = family.iter().fold(0_u64, |sum, &member| sum.wrapping_add(earlier[member]));
             family.iter().for_each(|&member| states[member] = states[member].wrapping_add(elders));
         }
         states

@@ -185,16 +185,17 @@ pub(crate) fn read(
 ) -> Result<(Log, Vec<Log>), Notice> {
     let name = source.plain_name();
     let stem = name.strip_suffix(".jsonl").unwrap_or(&name);
-    let named_root = if agent_id.is_some() { root } else { Some(stem).filter(|stem| is_uuid(stem)) };
+    let named_root = if agent_id.is_some() { root } else { Some(stem) }.filter(|name| is_uuid(name));
     let (mut start, mut sidechains) = (Start::default(), Sidechains::default());
-    let (mut stored_root, mut has_responded, mut has_lines, mut is_ours) = (None::<String>, false, false, false);
+    let (mut stored_root, mut is_settled) = (None::<String>, named_root.is_some());
+    let (mut has_lines, mut is_ours) = (false, false);
     let outcome = format.skim_from(source, Bookmark::default(), |bookmark, line| {
         let value = line.value;
         (has_lines, is_ours) = (true, is_ours || is_telling(value));
-        // The first lines after a start or a fork can carry the ID of another session.
-        if named_root.is_none() && !has_responded {
+        // The first lines of an agent, and all that a fork copied, can carry the ID of another session.
+        if !is_settled {
             stored_root = value.peek("sessionId").or(stored_root.take());
-            has_responded = is_response(value);
+            is_settled = agent_id.is_some() && is_response(value);
         }
         if start.first_line.is_none() && value.get("uuid").exists() {
             start.is_old = agent_id.is_none() && predates_agent_files(value.get("version").tag());
@@ -205,7 +206,7 @@ pub(crate) fn read(
             sidechains.add_calls(value);
             start.add(value, stem);
         }
-        let knows_enough = !start.is_old && start.first_message.is_some() && (named_root.is_some() || has_responded);
+        let knows_enough = !start.is_old && start.first_message.is_some() && is_settled;
         let is_hopeless = !is_ours && line.place.line > 1000;
         if knows_enough || is_hopeless { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
@@ -218,6 +219,7 @@ pub(crate) fn read(
         _ => {}
     }
     let root = named_root.or(stored_root.as_deref().filter(|id| !id.is_empty())).unwrap_or(stem);
+    start.named_parent.take_if(|parent| parent == root);
     let log = |agent_id: Option<String>, start, sidechain| Log {
         id: agent_id.as_ref().map_or_else(|| root.to_owned(), |agent_id| format!("{root}/{agent_id}")),
         root: root.to_owned(),
