@@ -120,6 +120,10 @@ fn only_typed_text_is_a_human_prompt() {
         json!({"$set": {"lastUpdated": TIME}}),
         json!({"id": "e", "timestamp": TIME, "type": "error", "content": "Quota"}),
     ]);
+    let world = World::new();
+    let context = jsonl(&[header("s"), user("c", "<session_context>")]);
+    world.write(format!("{CHATS}/s.jsonl"), context.replace('<', r"\u003c"));
+    assert!(world.convert("gemini-cli").prompts().is_empty());
     assert_eq!(converted.prompts(), [files.join(" "), "<state_snapshot>pasted</state_snapshot>".into()]);
     let messages = converted.only().all("message");
     assert_has!(messages[3]["content"], [{"author": null}, {"author": "harness"}, {"author": "harness"}, {"author": "harness"}]);

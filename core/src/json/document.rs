@@ -3,6 +3,9 @@ use std::borrow::Cow;
 use super::scan::{self, Limits, Node};
 use super::{Encode, SyntaxError, Text, Value};
 
+/// Room for a database row, so that most are indexed without growing.
+const TYPICAL_VALUES: usize = 40;
+
 /// Scanned JSON that owns its index, and its text where that had to be copied.
 #[derive(Clone, Default)]
 pub struct Document<'a> {
@@ -13,7 +16,7 @@ pub struct Document<'a> {
 impl<'a> Document<'a> {
     /// Scans native JSON: one value, with any white space, after an optional byte-order mark.
     pub fn parse(text: impl Into<Cow<'a, str>>) -> Result<Self, SyntaxError> {
-        Self::scan(text.into(), Vec::new(), Limits::NATIVE)
+        Self::scan(text.into(), Vec::with_capacity(TYPICAL_VALUES), Limits::NATIVE)
     }
 
     /// Like [`parse`](Self::parse), for bytes that should be UTF-8.

@@ -217,7 +217,8 @@ impl<'a> Value<'a> {
         let (piece, whole) = (self.tag().as_bytes(), kept.escaped().as_bytes());
         // Only the first place where its start occurs is tried, so that the search stays cheap.
         let start = || memchr::memmem::find(whole, &piece[..piece.len().min(32)]);
-        if self.kind() == Kind::String && start().is_some_and(|at| whole[at..].starts_with(piece)) {
+        let is_within = || whole.starts_with(piece) || start().is_some_and(|at| whole[at..].starts_with(piece));
+        if self.kind() == Kind::String && is_within() {
             self.mark_taken();
         }
     }

@@ -106,7 +106,7 @@ fn keys_of(message: Value<'_>) -> [Option<Key>; 2] {
     let id = message.get("id").tag();
     // The session context has the same ID in every session.
     let is_context =
-        || parts::of(message.get("content")).all(|part| parts::words(part).starts_with("<session_context>"));
+        || parts::of(message.get("content")).all(|part| parts::opening(part).starts_with("<session_context>"));
     let counts = match message.get("type").tag() {
         "user" => !is_context(),
         kind => kind == "gemini",

@@ -7,9 +7,11 @@ mod document;
 mod list;
 mod log;
 mod message;
+mod outcome;
 mod parts;
 mod stream;
 mod tool;
+mod usage;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -13,8 +13,8 @@ use crate::chat::{self, Chat};
 use crate::copies::Forks;
 use crate::discover::Session;
 use crate::list::{List, Print};
-use crate::message::Unmetered;
 use crate::stream::{Position, Stream};
+use crate::usage::Unmetered;
 use crate::{NAMESPACE, document, parts};
 
 pub struct Log<'s> {

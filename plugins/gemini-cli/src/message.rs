@@ -3,17 +3,13 @@
 use asr_core::copies::Key;
 use asr_core::coverage::Fate;
 use asr_core::json::{Kind, Text, Value};
-use asr_core::record::{
-    Author, Basis, CopiedFrom, Envelope, Inference, Message, Model, Origin, Part, Role, Scope, Tokens, Usage,
-    UsageSummary,
-};
+use asr_core::record::{Author, Basis, CopiedFrom, Envelope, Message, Origin, Part, Role};
 use asr_core::transcript::Mark;
 use asr_core::{Emitter, Need, Result};
 
 use crate::list::{Item, Known, Print, Sender, print};
 use crate::log::Log;
 use crate::parts;
-use crate::stream::Position;
 
 const ACKNOWLEDGEMENT: &str = "Got it. Thanks for the additional context!";
 const INTERRUPTED: &str = "[The previous response was interrupted before it completed.]";
@@ -24,14 +20,6 @@ pub struct Version<'a> {
     pub message: usize,
     pub value: Value<'a>,
     pub envelope: Envelope<'a>,
-}
-
-/// A response whose usage may still come.
-pub struct Unmetered {
-    message: usize,
-    position: Position,
-    envelope: Envelope<'static>,
-    model: Option<Text<'static>>,
 }
 
 /// Whether a model wrote the message here. The CLI's insertions and replays name none.
@@ -137,7 +125,7 @@ impl Log<'_> {
         let injectors = parts::injectors(&parts);
         let own = parts.iter().zip(&injectors).find(|(_, injector)| injector.is_none()).map(|(&part, _)| part);
         let is_first = self.list.messages[version.message].body.is_none();
-        let is_snapshot = own.is_some_and(|own| parts::words(own).starts_with("<state_snapshot>"));
+        let is_snapshot = own.is_some_and(|own| parts::opening(own).starts_with("<state_snapshot>"));
         let is_summary = canned_text(next) == Some(ACKNOWLEDGEMENT)
             || (is_snapshot && !next.get("$set").exists() && !is_response(next));
         let is_replay = is_first && !is_response(next) && (self.is_replaying || is_replayed(next));
@@ -289,70 +277,10 @@ impl Log<'_> {
         Ok(mark)
     }
 
-    fn usage(&mut self, version: &Version<'_>, out: &mut Emitter<'_>) -> Result<()> {
-        let (message, tokens) = (version.message, version.value.get("tokens"));
-        let known = &mut self.list.messages[message];
-        if !tokens.exists() || known.tokens == Some(print(tokens.raw())) {
-            tokens.mark_taken();
-        }
-        if !known.is_response {
-            return Ok(());
-        }
-        let model = version.value.take::<Text<'_>>("model");
-        if !tokens.exists() && !known.has_inference && self.unmetered.is_none() {
-            let Envelope { ts, inference_id, copied_from, .. } = version.envelope.clone();
-            let own = |text: Option<Text<'_>>| text.map(Text::into_owned);
-            let copied_from = copied_from.map(|copy| CopiedFrom { session: own(copy.session), record: None });
-            let envelope =
-                Envelope { ts: own(ts), inference_id: own(inference_id), copied_from, ..Envelope::default() };
-            self.unmetered = Some(Unmetered { message, position: self.stream.position, envelope, model: own(model) });
-        } else if tokens.exists() && known.tokens.is_none() {
-            known.tokens = Some(print(tokens.raw()));
-            self.unmetered.take_if(|waiting| waiting.message == message);
-            let (usage, model) = (usage(tokens), model_named(model));
-            if std::mem::replace(&mut known.has_inference, true) {
-                let late =
-                    UsageSummary { scope: Scope::Response, cumulative: false, model, usage, ..Default::default() };
-                self.stream.write(out, "usage", &version.envelope, late, tokens)?;
-            } else {
-                let inference = Inference { model, usage, ..Inference::default() };
-                self.stream.write(out, "inference", &version.envelope, inference, tokens)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes the inference of a response that got no usage.
-    pub fn flush_unmetered(&mut self, out: &mut Emitter<'_>) -> Result<()> {
-        let Some(Unmetered { message, position, envelope, model }) = self.unmetered.take() else { return Ok(()) };
-        self.list.messages[message].has_inference = true;
-        let current = std::mem::replace(&mut self.stream.position, position);
-        let inference = Inference { model: model_named(model), ..Inference::default() };
-        self.stream.write(out, "inference", &envelope, inference, Value::default())?;
-        self.stream.position = current;
-        Ok(())
-    }
-
     /// Takes a long string that an earlier leftover holds, such as a tool's description.
     pub fn take_if_kept(&mut self, value: Value<'_>) {
         if value.tag().len() > 200 && !self.kept_strings.insert(print(value.tag())) {
             value.mark_taken();
         }
     }
-}
-
-fn model_named(id: Option<Text<'_>>) -> Option<Model<'_>> {
-    Model { id, ..Model::default() }.non_empty()
-}
-
-fn usage(tokens: Value<'_>) -> Option<Usage> {
-    let (input, cache_read) = (tokens.take("input"), tokens.take("cached"));
-    let (output, reasoning) = (tokens.take("output"), tokens.take("thoughts"));
-    let counts = Tokens { input, cache_read, cache_write: None, output, reasoning }.with_reasoning_added();
-    for (key, implied) in [("total", counts.total()), ("tool", Some(0))] {
-        if tokens.peek(key) == implied {
-            tokens.get(key).mark_taken();
-        }
-    }
-    counts.into_usage()
 }

@@ -10,7 +10,7 @@ use crate::list::{Print, print};
 const INJECTED: [&str; 9] = [
     "<session_context>",
     "This is the Gemini CLI. We are setting up the context",
-    r"I ran the following shell command:\n",
+    "I ran the following shell command:\n",
     "Here is the user's editor context",
     "Here is a summary of changes in the user's editor context",
     "System: Please continue.",
@@ -44,14 +44,19 @@ pub fn words(part: Value<'_>) -> &str {
     trim(text(part).tag())
 }
 
+/// Enough of a part's text to find the CLI's markers in. Decoded, since some writers escape `<` and `'`.
+pub fn opening(part: Value<'_>) -> String {
+    text(part).text().map(|text| text.start(72).trim().to_owned()).unwrap_or_default()
+}
+
 fn trim(mut escaped: &str) -> &str {
-    loop {
-        let trimmed = escaped.trim_start_matches(r"\n").trim_end_matches(r"\n").trim_matches(' ');
-        if trimmed.len() == escaped.len() {
-            return trimmed;
-        }
-        escaped = trimmed;
+    while let Some(rest) = escaped.strip_prefix(' ').or_else(|| escaped.strip_prefix(r"\n")) {
+        escaped = rest;
     }
+    while let Some(rest) = escaped.strip_suffix(' ').or_else(|| escaped.strip_suffix(r"\n")) {
+        escaped = rest;
+    }
+    escaped
 }
 
 /// The same for a string and for the parts that the CLI joined and trimmed to make it.
@@ -88,7 +93,7 @@ pub fn convert(part: Value<'_>) -> Part<'_> {
 pub fn injectors(parts: &[Value<'_>]) -> Vec<Option<Author>> {
     let mut is_in_files = false;
     let injector = |&part| {
-        let words = words(part);
+        let words = opening(part);
         is_in_files |= words == REFERENCED_FILES;
         let is_injected = is_in_files || INJECTED.iter().any(|start| words.starts_with(start));
         is_in_files &= words != END_OF_FILES;

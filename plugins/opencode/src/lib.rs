@@ -8,6 +8,7 @@ mod files;
 mod fingerprint;
 mod forks;
 mod session;
+mod state;
 mod store;
 mod stream;
 mod tool;

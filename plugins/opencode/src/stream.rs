@@ -93,11 +93,14 @@ impl<'s, 'e> Stream<'s, 'e> {
     }
 
     /// An envelope within the current message. `slot` tells it from the message's other records.
+    /// The message's time and turn are added on writing.
     pub fn envelope(&self, slot: &[&str]) -> Envelope<'static> {
         let mut id = String::with_capacity(96);
         id.push_str(&self.envelope.id.decode());
         slot.iter().filter(|name| !name.is_empty()).for_each(|name| id.extend(["/", name]));
-        Envelope { id: id.into(), ..self.envelope.clone() }
+        let Envelope { inference_id, copied_from, in_context, assembly, .. } = &self.envelope;
+        let (inference_id, copied_from, assembly) = (inference_id.clone(), copied_from.clone(), assembly.clone());
+        Envelope { inference_id, copied_from, in_context: *in_context, assembly, ..Envelope::new(id) }
     }
 
     /// Writes a record with what is left of `native`.
@@ -137,7 +140,9 @@ impl<'s, 'e> Stream<'s, 'e> {
             self.transcript.hold(mark);
             self.live.last_mut().into_iter().for_each(|live| live.marks.push(mark));
         }
-        self.out.write_with(envelope, body, |meta| {
+        let ts = envelope.ts.or_else(|| self.envelope.ts.as_ref().map(Text::borrowed));
+        let turn_id = self.envelope.turn_id.as_ref().map(Text::borrowed);
+        self.out.write_with(Envelope { ts, turn_id, ..envelope }, body, |meta| {
             meta.put("position", position(row));
             more(meta);
         })?;

@@ -72,13 +72,7 @@ impl<'a> Tool<'a> {
             ..ToolCall::default()
         };
         let mut envelope = stream.envelope(&[&self.slot, "call"]);
-        envelope.ts = self
-            .times()
-            .get("start")
-            .or(self.times().get("created"))
-            .claim()
-            .and_then(time::from_millis)
-            .or(envelope.ts);
+        envelope.ts = self.times().get("start").or(self.times().get("created")).claim().and_then(time::from_millis);
         stream.write(self.row, envelope, call, if self.has_ended() { Value::default() } else { self.part })?;
         if is_question {
             let request = InputRequest::numbered(self.call_id(), input.get("questions"));
@@ -101,7 +95,7 @@ impl<'a> Tool<'a> {
         }
         let (effects, pruned) = (self.effects(&result), times.take("compacted"));
         let envelope = Envelope { inference_id: None, ..stream.envelope(&[&self.slot, "result"]) };
-        let ts = end.and_then(time::from_millis).or(envelope.ts.clone());
+        let ts = end.and_then(time::from_millis);
         let mark = stream.write(self.row, Envelope { ts: ts.clone(), ..envelope }, result, self.part)?;
         stream.pruned.extend(pruned.map(|time| (mark, self.call_id().map(Text::into_owned), time)));
         for (index, effect) in effects.into_iter().enumerate() {

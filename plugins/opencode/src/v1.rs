@@ -80,7 +80,7 @@ impl Turn {
     pub fn end(&mut self, assembly: Option<Assembly>, stream: &mut Stream<'_, '_>) -> Result<()> {
         let Some((row, envelope, native)) = self.summary.take() else { return Ok(()) };
         let vendor = Vendor { kind: format!("{NAMESPACE}/summary").into(), native };
-        stream.write(&row, Envelope { assembly, ts: None, ..envelope }, vendor, Value::default()).map(drop)
+        stream.write(&row, Envelope { assembly, ..envelope }, vendor, Value::default()).map(drop)
     }
 
     fn user(
@@ -229,7 +229,7 @@ impl Step<'_> {
                 let mut message = content::from_model(&self.unit.row.id, value);
                 message.origin = self.is_summary.then_some(Origin::Summary);
                 let mut envelope = stream.envelope(&[&row.id]);
-                envelope.ts = value.get("time").take("start").and_then(asr_core::time::from_millis).or(envelope.ts);
+                envelope.ts = value.get("time").take("start").and_then(asr_core::time::from_millis);
                 stream.write(row, envelope, message, value)?;
             }
             "tool" => {
