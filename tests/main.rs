@@ -1,7 +1,10 @@
 //! Tests that drive the binary, the library and real loaded plugins. One test binary keeps linking quick.
 
+mod archive;
 #[cfg(feature = "claude-code")]
 mod claude_code;
+mod codex;
+mod documents;
 #[cfg(feature = "gemini-cli")]
 mod gemini_cli;
 #[path = "../benches/homes/mod.rs"]
@@ -10,4 +13,7 @@ mod homes;
 mod opencode;
 #[cfg(feature = "pi")]
 mod pi;
+mod plugins;
+mod queries;
+mod redaction;
 mod support;

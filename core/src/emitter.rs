@@ -40,7 +40,7 @@ pub struct Emitter<'e> {
     secrets: Secrets,
     tally: Tally,
     report: Report,
-    segments_extended: usize,
+    extends_known: Option<bool>,
     /// The provider was stopped because the host has all that it needs.
     is_satisfied: bool,
 }
@@ -64,7 +64,7 @@ impl<'e> Emitter<'e> {
             secrets,
             tally,
             report,
-            segments_extended: 0,
+            extends_known: None,
             is_satisfied: false,
         }
     }
@@ -179,7 +179,8 @@ impl<'e> Emitter<'e> {
         mut map: impl FnMut(&mut Self, Line<'_>) -> Result<()>,
     ) -> Result<Option<ReadError>> {
         let mut mapped = Ok(());
-        let (digest, outcome) = self.line_format(is_record).read(source, self.known_length(segment_id), &mut |line| {
+        let mut digest = self.digest(segment_id);
+        let outcome = self.line_format(is_record).read(source, &mut digest, &mut |line| {
             self.count_read(line.bytes);
             mapped = map(self, line);
             if mapped.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -193,20 +194,22 @@ impl<'e> Emitter<'e> {
     pub fn read_whole(&mut self, source: &Source, segment_id: &str) -> Result<Vec<u8>, ReadError> {
         let bytes = lines::read_whole(source, self.job.max_line);
         let bytes = bytes.inspect_err(|error| self.notice(source, SourceStatus::Unreadable, error))?;
-        let mut digest = Digest::new(self.known_length(segment_id));
+        let mut digest = self.digest(segment_id);
         digest.update(&bytes);
         self.add_segment(segment_id, &digest);
         Ok(bytes)
     }
 
-    fn known_length(&self, segment_id: &str) -> u64 {
-        self.job.known.iter().find(|known| known.id == segment_id).map_or(0, |known| known.length)
+    fn digest(&self, segment_id: &str) -> Digest {
+        let known = self.job.known.iter().find(|known| known.id == segment_id);
+        Digest::new(known.map_or(0, |known| known.length), self.job.need == Need::Everything)
     }
 
     fn add_segment(&mut self, id: &str, digest: &Digest) {
-        self.segments_extended +=
-            usize::from(self.job.known.iter().any(|known| known.id == id && digest.extends(known)));
-        self.report.segments.push(digest.segment(id));
+        if let Some(known) = self.job.known.iter().find(|known| known.id == id) {
+            *self.extends_known.get_or_insert(true) &= digest.extends(known);
+        }
+        self.report.segments.extend(digest.segment(id));
     }
 
     /// Counts one unit that was read by other means than [`read_lines`](Self::read_lines), such as a row.
@@ -277,7 +280,7 @@ impl<'e> Emitter<'e> {
         if self.batch.records.capacity() <= 16 * BATCH {
             SPARE_BATCH.set(self.batch);
         }
-        let extends_known = self.segments_extended > 0 && self.segments_extended >= self.job.known.len();
+        let extends_known = self.extends_known == Some(true);
         Ok(Report { coverage: self.tally.finish(), extends_known, ..self.report })
     }
 }

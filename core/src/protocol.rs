@@ -117,6 +117,13 @@ pub enum Need {
     Everything,
 }
 
+impl Need {
+    /// Whether messages, calls and results are wanted.
+    pub fn includes_conversation(self) -> bool {
+        matches!(self, Self::Conversation | Self::Everything)
+    }
+}
+
 /// A request to convert one session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -152,7 +159,7 @@ pub struct Report {
     pub summary: Summary,
     pub coverage: Coverage,
     pub segments: Vec<Segment>,
-    /// Every one of [`Job::known`] is the start of a segment that was read.
+    /// Some of [`Job::known`] were read again, and each of those is the start of what was read.
     pub extends_known: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<Notice>,

@@ -2,6 +2,7 @@
 //! and exports.
 
 pub mod archive;
+pub mod bench;
 #[doc(hidden)]
 pub mod cli;
 pub mod coverage;

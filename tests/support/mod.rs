@@ -4,6 +4,7 @@
 
 mod converted;
 mod mistyped;
+pub mod rollout;
 
 use std::ffi::OsStr;
 use std::fs;

@@ -170,7 +170,7 @@ scalar!(String, "a string", {"type": "string"}, |text, out| text.as_str().encode
     |value| value.string().map(Cow::into_owned));
 scalar!(u64, "a whole number, zero or more", {"type": "integer", "minimum": 0},
     |number, out| out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
-    |value| value.raw().parse().ok());
+    |value| whole_number(value.raw()));
 scalar!(i64, "a whole number", {"type": "integer"},
     |number, out| out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
     |value| value.raw().parse().ok());
@@ -182,6 +182,12 @@ scalar!(Number<'a>, "a number", {"type": "number"}, |number, out| out.extend_fro
 scalar!(Json<'a>, "a value", {}, |json, out| out.extend_from_slice(json.as_str().as_bytes()), |value| (value.kind()
     != Kind::Absent)
     .then(|| Json::of(value)));
+
+/// Tools that treat all numbers as floats write `12` back as `12.0`.
+#[inline]
+fn whole_number(token: &str) -> Option<u64> {
+    token.parse().ok().or_else(|| token.strip_suffix(".0")?.parse().ok())
+}
 
 #[inline]
 fn quote(escaped: &str, out: &mut Vec<u8>) {

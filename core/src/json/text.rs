@@ -46,8 +46,12 @@ impl<'a> Text<'a> {
     /// At most the first `chars` characters, decoding no more than it must.
     pub fn start(&self, chars: usize) -> String {
         const LONGEST_SPELLING: usize = r"\ud83e\udd80".len();
-        let cut = self.escaped.char_indices().nth(chars.saturating_add(1).saturating_mul(LONGEST_SPELLING));
-        unescape(&self.escaped[..cut.map_or(self.escaped.len(), |(at, _)| at)]).chars().take(chars).collect()
+        let cut = self.escaped.floor_char_boundary(chars.saturating_add(1).saturating_mul(LONGEST_SPELLING));
+        let mut start = unescape(&self.escaped[..cut]);
+        if start.len() > chars {
+            start.truncate(start.char_indices().nth(chars).map_or(start.len(), |(at, _)| at));
+        }
+        start
     }
 
     #[inline]
@@ -82,9 +86,15 @@ impl<'a> Text<'a> {
 
     /// Joins texts without decoding them.
     pub fn join<'t>(texts: impl IntoIterator<Item = Text<'t>>, separator: &str) -> Text<'static> {
-        let texts: Vec<_> = texts.into_iter().map(|text| text.escaped).collect();
-        let escaped = texts.join(Text::from(separator).escaped());
-        Text { has_escapes: escaped.contains('\\'), escaped: Cow::Owned(escaped) }
+        let mut texts = texts.into_iter();
+        let first = texts.next().unwrap_or_default().into_owned();
+        texts.fold(first, |mut joined, text| {
+            for piece in [Text::from(separator), text] {
+                joined.escaped.to_mut().push_str(&piece.escaped);
+                joined.has_escapes |= piece.has_escapes;
+            }
+            joined
+        })
     }
 }
 

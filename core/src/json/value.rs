@@ -65,7 +65,12 @@ impl<'a> Value<'a> {
         while let Some(node) = self.nodes.get(at) {
             if node.key_len as usize == key.len() {
                 let end = (node.start as usize).saturating_sub(2);
-                if self.text.as_bytes().get(end.wrapping_sub(key.len())..end) == Some(key.as_bytes()) {
+                if self
+                    .text
+                    .as_bytes()
+                    .get(end.wrapping_sub(key.len())..end)
+                    .is_some_and(|found| is_same(found, key.as_bytes()))
+                {
                     return Value { text: self.text, nodes: &self.nodes[at..at + node.size as usize] };
                 }
             }
@@ -246,5 +251,15 @@ impl<'a> Value<'a> {
 impl std::fmt::Debug for Value<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.raw())
+    }
+}
+
+/// Compares keys of one length. They are short, and two overlapping words beat a call to `memcmp`.
+#[inline(always)]
+fn is_same(left: &[u8], right: &[u8]) -> bool {
+    match right.len() {
+        4..8 => left.first_chunk::<4>() == right.first_chunk() && left.last_chunk::<4>() == right.last_chunk(),
+        8..=16 => left.first_chunk::<8>() == right.first_chunk() && left.last_chunk::<8>() == right.last_chunk(),
+        _ => left == right,
     }
 }

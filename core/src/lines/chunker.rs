@@ -18,7 +18,7 @@ pub(super) struct Chunker<'s> {
     source: &'s Source,
     format: LineFormat,
     input: Box<dyn Read + Send>,
-    digest: Option<Digest>,
+    digest: Option<&'s mut Digest>,
     /// The start of a line that the last chunk ended in.
     carried: Vec<u8>,
     step: usize,
@@ -31,11 +31,16 @@ pub(super) struct Chunker<'s> {
 }
 
 impl<'s> Chunker<'s> {
-    pub fn open(source: &'s Source, format: LineFormat, digest: Option<Digest>) -> io::Result<Self> {
+    pub fn open(source: &'s Source, format: LineFormat, digest: Option<&'s mut Digest>) -> io::Result<Self> {
         Self::open_at(source, format, digest, Bookmark::default())
     }
 
-    pub fn open_at(source: &'s Source, format: LineFormat, digest: Option<Digest>, at: Bookmark) -> io::Result<Self> {
+    pub fn open_at(
+        source: &'s Source,
+        format: LineFormat,
+        digest: Option<&'s mut Digest>,
+        at: Bookmark,
+    ) -> io::Result<Self> {
         Ok(Self {
             source,
             format,
@@ -58,10 +63,6 @@ impl<'s> Chunker<'s> {
 
     pub fn use_large_chunks(&mut self) {
         self.full_step = LARGE_STEP;
-    }
-
-    pub fn into_digest(self) -> Digest {
-        self.digest.unwrap_or_else(|| Digest::new(0))
     }
 
     /// Replaces the lines of `chunk` with the next ones. `false` at the end of the file.

@@ -28,17 +28,22 @@ pub(super) fn open_at(source: &Source, offset: u64) -> io::Result<Box<dyn Read +
 /// Hashes a file, and notes the hash on passing the length that it had at an earlier run.
 pub(crate) struct Digest {
     hasher: Xxh3Default,
+    /// Only a stream that is written whole has segments.
+    is_wanted: bool,
     length: u64,
     known_length: u64,
     hash_at_known: Option<u128>,
 }
 
 impl Digest {
-    pub fn new(known_length: u64) -> Self {
-        Self { hasher: Xxh3Default::new(), length: 0, known_length, hash_at_known: None }
+    pub fn new(known_length: u64, is_wanted: bool) -> Self {
+        Self { hasher: Xxh3Default::new(), is_wanted, length: 0, known_length, hash_at_known: None }
     }
 
     pub fn update(&mut self, mut bytes: &[u8]) {
+        if !self.is_wanted {
+            return;
+        }
         let to_known = self.known_length.checked_sub(self.length).and_then(|rest| usize::try_from(rest).ok());
         self.length += bytes.len() as u64;
         if let Some((known, rest)) = to_known.and_then(|length| bytes.split_at_checked(length)) {
@@ -53,8 +58,8 @@ impl Digest {
         known.length == 0 || self.hash_at_known.is_some_and(|hash| spell(hash) == known.hash)
     }
 
-    pub fn segment(&self, id: &str) -> Segment {
-        Segment { id: id.into(), length: self.length, hash: spell(self.hasher.digest128()) }
+    pub fn segment(&self, id: &str) -> Option<Segment> {
+        self.is_wanted.then(|| Segment { id: id.into(), length: self.length, hash: spell(self.hasher.digest128()) })
     }
 }
 

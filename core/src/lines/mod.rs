@@ -176,20 +176,14 @@ impl LineFormat {
         Ok(first)
     }
 
-    /// Reads a whole file, and hashes it as far as it was read and as far as `known_length`.
+    /// Reads a whole file, and passes its bytes through `digest`.
     pub(crate) fn read(
         self,
         source: &Source,
-        known_length: u64,
+        digest: &mut Digest,
         visit: &mut dyn FnMut(Line<'_>) -> ControlFlow<()>,
-    ) -> (Digest, Result<(), ReadError>) {
-        match Chunker::open(source, self, Some(Digest::new(known_length))) {
-            Ok(mut chunker) => {
-                let outcome = self.drive(source, &mut chunker, visit);
-                (chunker.into_digest(), outcome)
-            }
-            Err(error) => (Digest::new(known_length), Err(error)),
-        }
+    ) -> Result<(), ReadError> {
+        self.drive(source, &mut Chunker::open(source, self, Some(digest))?, visit)
     }
 
     fn drive(
@@ -254,6 +248,12 @@ pub fn read_start(source: &Source, length: usize) -> Result<Vec<u8>, ReadError> 
         Err(error) if bytes.is_empty() => Err(error),
         _ => Ok(bytes),
     }
+}
+
+/// Reads and decompresses a file and does nothing with it, as a yardstick. Returns its length.
+pub fn read_through(source: &Source) -> Result<u64, ReadError> {
+    let capacity = source.size.saturating_mul(4).clamp(1, 128 << 10) as usize;
+    std::io::copy(&mut std::io::BufReader::with_capacity(capacity, input::open(source)?), &mut std::io::sink())
 }
 
 /// Whether the lines of `shorter` are the first lines of `longer`. Its last may be a torn one of those.

@@ -129,12 +129,9 @@ impl Summary {
 
 /// Whole words only: half of a credential would no longer be recognised as one by an export.
 fn preview(text: &str) -> String {
-    let mut start: String = text.trim_start().chars().take(PREVIEW_CHARS + 1).collect();
-    if start.chars().count() > PREVIEW_CHARS {
-        start.truncate(start.trim_end_matches(|letter: char| letter.is_ascii_graphic()).len());
-        start.push('…');
-    }
-    start
+    let text = text.trim_start();
+    let Some((end, next)) = text.char_indices().nth(PREVIEW_CHARS) else { return text.to_owned() };
+    [text[..end + next.len_utf8()].trim_end_matches(|letter: char| letter.is_ascii_graphic()), "…"].concat()
 }
 
 fn add_once(list: &mut Vec<String>, text: &Text<'_>) {

@@ -97,6 +97,17 @@ impl<'l> Survey<'l> {
         (stale, fresh)
     }
 
+    /// Whether the session's own sources are as they were when `held` was made from them.
+    pub fn is_as_seen(&self, session: &Session, held: &Entry) -> bool {
+        held.seen.iter().any(|seen| seen.plan == self.plan(session))
+    }
+
+    /// Whether a session that `held` depends on is in the archive, and no longer in the home.
+    pub fn has_lost_dependency(&self, session: &Session, held: &Entry, ledger: &Ledger) -> bool {
+        let is_gone = |id| self.dependencies(session, std::slice::from_ref(id)).next().is_none();
+        held.depends_on.iter().any(|id| is_gone(id) && !ledger.versions((session.agent(), id)).is_empty())
+    }
+
     /// The version that this session's home gave last time, if the home no longer has it that way.
     pub fn predecessor<'e>(&self, session: &Session, versions: &'e [Entry]) -> Option<&'e Entry> {
         let input = &native(session)?.0.input.path;

@@ -146,7 +146,7 @@ fn admit(root: &Path, versions: &mut Vec<Entry>, candidate: Candidate) -> Option
 }
 
 /// Whether `new` lacks facts that `held` has, because a store or a base could not be read.
-fn is_poorer(new: &Entry, held: &Entry) -> bool {
+pub fn is_poorer(new: &Entry, held: &Entry) -> bool {
     (new.degraded && !held.degraded) || (held.summary.has_snapshot && !new.summary.has_snapshot)
 }
 

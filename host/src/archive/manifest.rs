@@ -99,6 +99,10 @@ impl Entry {
         (&self.agent, &self.session_id)
     }
 
+    pub(crate) fn has_segment(&self, id: &str) -> bool {
+        self.segments.iter().any(|segment| segment.id == id)
+    }
+
     pub fn is_compressed(&self) -> bool {
         self.path.ends_with(".zst")
     }

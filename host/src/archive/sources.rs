@@ -7,7 +7,6 @@ use asr_core::source::{Notice, Source, SourceStatus};
 use foldhash::HashSet;
 
 use super::SourceRow;
-use crate::library::Origin;
 use crate::{Library, Session};
 
 pub struct Sources {
@@ -18,7 +17,7 @@ pub struct Sources {
 impl Sources {
     /// Drops the rows of files that have left the library's homes, and adds what opening it found.
     pub fn new(rows: Vec<SourceRow>, library: &Library) -> Self {
-        let listed = library.all().iter().flat_map(sources_of).map(|source| &source.path);
+        let listed = library.all().iter().flat_map(Session::sources).map(|source| &source.path);
         let noticed = library.homes().iter().flat_map(|home| &home.notices).map(|notice| &notice.path);
         let present: HashSet<_> = listed.chain(noticed).map(|path| path.as_os_str()).collect();
         let is_covered = |row: &SourceRow| {
@@ -47,7 +46,7 @@ impl Sources {
 
     /// Records the sources of a session that was read, with what its provider said about any of them.
     pub fn add_read(&mut self, session: &Session, notices: &[Notice]) {
-        for source in sources_of(session) {
+        for source in session.sources() {
             let said = notices.iter().rfind(|notice| notice.path == source.path).cloned();
             let notice = said.unwrap_or_else(|| Notice {
                 path: source.path.clone(),
@@ -61,10 +60,8 @@ impl Sources {
     }
 
     pub fn add_failed(&mut self, session: &Session, error: &crate::Error) {
-        let notices: Vec<_> = sources_of(session)
-            .iter()
-            .map(|source| Notice::new(&source.path, SourceStatus::Unreadable, error))
-            .collect();
+        let notices: Vec<_> =
+            session.sources().iter().map(|source| Notice::new(&source.path, SourceStatus::Unreadable, error)).collect();
         self.add_read(session, &notices);
     }
 
@@ -81,13 +78,6 @@ impl Sources {
 
     pub fn rows(&self) -> Vec<&SourceRow> {
         self.rows.values().collect()
-    }
-}
-
-fn sources_of(session: &Session) -> &[Source] {
-    match &session.origin {
-        Origin::Native { listing, .. } => &listing.sources,
-        Origin::Archived { .. } => &[],
     }
 }
 

@@ -72,10 +72,15 @@ impl StreamWriter {
         if let Some(output) = self.output.take_if(|_| self.threads > 1) {
             self.background = Some(Background::start(output, self.threads));
         }
-        let Some(background) = &self.background else { return self.write_block() };
-        let block = std::mem::replace(&mut self.block, background.spent.try_recv().unwrap_or_default());
+        // Whole pages, and whole groups of BLAKE3 chunks, are the quickest to write and to hash.
+        let whole = self.block.len() - self.block.len() % BLOCK;
+        let Some(background) = &self.background else { return self.write_start(whole) };
+        let mut next = background.spent.try_recv().unwrap_or_default();
+        next.extend_from_slice(&self.block[whole..]);
+        self.block.truncate(whole);
+        let block = std::mem::replace(&mut self.block, next);
         let queued = if self.compress {
-            Queued::Compressing(std::thread::spawn(|| pack(block, true)))
+            Queued::Compressing(std::thread::spawn(|| compress(&block).map(|frame| (block, Some(frame)))))
         } else {
             Queued::Ready((block, None))
         };
@@ -85,9 +90,10 @@ impl StreamWriter {
         Ok(())
     }
 
-    fn write_block(&mut self) -> io::Result<()> {
-        let packed = pack(std::mem::take(&mut self.block), self.compress)?;
-        self.block = self.output.as_mut().ok_or_else(stopped)?.write(packed)?;
+    fn write_start(&mut self, length: usize) -> io::Result<()> {
+        let frame = self.compress.then(|| compress(&self.block[..length])).transpose()?;
+        self.output.as_mut().ok_or_else(stopped)?.write(&self.block[..length], frame)?;
+        self.block.drain(..length);
         Ok(())
     }
 
@@ -102,7 +108,7 @@ impl StreamWriter {
     pub fn finish(mut self) -> io::Result<Written> {
         self.join_background()?;
         if !self.block.is_empty() {
-            self.write_block()?;
+            self.write_start(self.block.len())?;
         }
         if self.block.capacity() <= 4 * LARGE_BLOCK {
             SPARE_BLOCK.set(self.block);
@@ -113,12 +119,9 @@ impl StreamWriter {
 }
 
 impl Output {
-    /// Returns the block, emptied, for reuse.
-    fn write(&mut self, (mut block, frame): Packed) -> io::Result<Vec<u8>> {
-        self.hasher.update(&block);
-        self.file.write_all(frame.as_ref().unwrap_or(&block))?;
-        block.clear();
-        Ok(block)
+    fn write(&mut self, block: &[u8], frame: Option<Vec<u8>>) -> io::Result<()> {
+        self.hasher.update(block);
+        self.file.write_all(frame.as_deref().unwrap_or(block))
     }
 }
 
@@ -128,11 +131,13 @@ impl Background {
         let (send_spent, spent) = mpsc::channel();
         let thread = std::thread::spawn(move || {
             for next in queued {
-                let packed = match next {
+                let (mut block, frame) = match next {
                     Queued::Ready(packed) => packed,
                     Queued::Compressing(thread) => thread.join().map_err(|_| stopped())??,
                 };
-                _ = send_spent.send(output.write(packed)?);
+                output.write(&block, frame)?;
+                block.clear();
+                _ = send_spent.send(block);
             }
             Ok(output)
         });
@@ -140,15 +145,11 @@ impl Background {
     }
 }
 
-fn pack(block: Vec<u8>, compress: bool) -> io::Result<Packed> {
-    if !compress {
-        return Ok((block, None));
-    }
-    let frame = COMPRESSOR.with_borrow_mut(|compressor| match compressor {
-        Some(compressor) => compressor.compress(&block),
-        None => compressor.insert(zstd::bulk::Compressor::new(LEVEL)?).compress(&block),
-    })?;
-    Ok((block, Some(frame)))
+fn compress(block: &[u8]) -> io::Result<Vec<u8>> {
+    COMPRESSOR.with_borrow_mut(|compressor| match compressor {
+        Some(compressor) => compressor.compress(block),
+        None => compressor.insert(zstd::bulk::Compressor::new(LEVEL)?).compress(block),
+    })
 }
 
 fn stopped() -> io::Error {

@@ -64,6 +64,12 @@ Examples:
     /// List, install, remove and check provider plugins
     #[command(subcommand)]
     Plugins(Plugins),
+    /// Time a provider on a home, beside plain reading
+    Bench(Bench),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
 }
 
 #[derive(Args)]
@@ -178,6 +184,18 @@ pub struct Coverage {
     pub query: Query,
 }
 
+#[derive(Args)]
+pub struct Bench {
+    /// A native home, or a folder or log inside one
+    pub path: PathBuf,
+    /// Only this provider; repeatable
+    #[arg(long, value_name = "NAME")]
+    pub provider: Vec<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
 #[derive(Subcommand)]
 pub enum Plugins {
     /// Show each provider with its version, ABI and origin
@@ -250,9 +268,12 @@ impl Global {
         Ok(registry)
     }
 
+    pub fn read_options(&self, providers: &[String]) -> ReadOptions {
+        ReadOptions { providers: providers.to_vec(), max_line: self.max_line, threads: self.threads() }
+    }
+
     pub fn library(&self, paths: &[PathBuf], providers: &[String]) -> Result<Library> {
-        let options = ReadOptions { providers: providers.to_vec(), max_line: self.max_line, threads: self.threads() };
-        Library::open(&self.registry()?, paths, options)
+        Library::open(&self.registry()?, paths, self.read_options(providers))
     }
 }
 

@@ -48,7 +48,7 @@ pub fn run(global: &Global, args: &List, out: &mut Stdout) -> Result<Verdict> {
     if args.query.json {
         let rows = order.iter().map(|&(index, depth)| row(&listed[index], args.tree.then_some(depth)));
         out.json(&rows.collect::<Result<Vec<_>>>()?)?;
-    } else {
+    } else if !listed.is_empty() {
         print(&listed, &order, &args.query.filters.zone(), out)?;
     }
     let verdict = report::query(&outcome, listed.is_empty());

@@ -1,10 +1,12 @@
 //! The `asr-host` command.
 
 mod args;
+mod bench;
 mod convert;
 mod coverage;
 mod json_list;
 mod list;
+mod manual;
 mod page;
 mod plugins;
 mod report;
@@ -74,5 +76,8 @@ fn run(cli: &Cli, out: &mut terminal::Stdout) -> Result<Verdict> {
             Ok(Verdict::unless(!found.faults.is_empty()))
         }
         Command::Plugins(command) => plugins::run(global, command, out),
+        Command::Bench(args) => bench::run(global, args, out),
+        Command::Completions { shell } => manual::completions(*shell, out).map(|()| Verdict::Success),
+        Command::Man => manual::man_page(out).map(|()| Verdict::Success),
     }
 }

@@ -84,7 +84,9 @@ fn notices(outcome: &Outcome, status: SourceStatus, label: &str) -> Vec<String> 
     matching.map(|notice| format!("{} {label}: {}", notice.path.display(), notice.detail)).collect()
 }
 
-fn name_some(messages: Vec<String>, say: fn(&str)) {
+fn name_some(mut messages: Vec<String>, say: fn(&str)) {
+    // Sessions finish in any order.
+    messages.sort_unstable();
     messages.iter().take(MOST_NAMED).for_each(|message| say(message));
     if messages.len() > MOST_NAMED {
         say(&format!("and {} more like these", messages.len() - MOST_NAMED));

@@ -223,6 +223,7 @@ fn is_placeholder(value: &str) -> bool {
     value.starts_with(['$', '<', '{', '%'])
         && (value.ends_with(['>', '}', '%', ')', 's']) || !value.contains(char::is_lowercase))
         || value.starts_with("$(")
+        || value.strip_prefix('<').is_some_and(|word| word.chars().all(char::is_alphabetic))
         || [REDACTED, asr_core::WITHHELD].contains(&value)
         || ["true", "false", "null", "none", "nil"]
             .iter()

@@ -117,10 +117,13 @@ impl Library {
     /// Adds the sessions that `sessions` inherit from, without which their context cannot be computed.
     pub fn with_ancestors<'l>(&'l self, mut sessions: Vec<&'l Session>) -> Vec<&'l Session> {
         let mut known: BTreeSet<_> = sessions.iter().map(|session| session.key()).collect();
-        let mut checked = 0;
-        while checked < sessions.len() && known.len() < self.grouped().count() {
+        let (mut checked, total) = (0, self.grouped().count());
+        while checked < sessions.len() && known.len() < total {
             let summaries = schedule::largest_first(&sessions[checked..], self.threads(), |session, threads| {
-                session.summary(threads).map(|summary| summary.inherits_from.clone()).unwrap_or_default()
+                // Only a session that starts from another's history can be reverted into a third's.
+                let inherits = session.header_summary().is_ok_and(|header| !header.inherits_from.is_empty());
+                let summary = inherits.then(|| session.summary(threads).ok()).flatten();
+                summary.map(|summary| summary.inherits_from.clone()).unwrap_or_default()
             });
             checked = sessions.len();
             let ancestors = summaries.iter().flatten().filter_map(|name| self.find(name));

@@ -6,7 +6,7 @@ mod session;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use asr_core::Input;
 use asr_core::client::Client;
 use asr_core::lines::DEFAULT_MAX_LINE;
@@ -71,9 +71,9 @@ impl Library {
             library.add_default_homes(registry)?;
         }
         for path in paths {
-            path.metadata().with_context(|| {
-                format!("cannot read {}; name an agent's home, a log in it, or an archive", path.display())
-            })?;
+            if let Err(error) = path.metadata() {
+                bail!("cannot read {}: {error}; name an agent's home, a log in it, or an archive", path.display());
+            }
             library.add_path(registry, path)?;
         }
         library.sessions.sort_by(|left, right| left.key().cmp(&right.key()));

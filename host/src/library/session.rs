@@ -111,6 +111,14 @@ impl Session {
         }
     }
 
+    /// None for an archived session, and for one in a database.
+    pub(crate) fn sources(&self) -> &[asr_core::source::Source] {
+        match &self.origin {
+            Origin::Native { listing, .. } => &listing.sources,
+            Origin::Archived { .. } => &[],
+        }
+    }
+
     pub(crate) fn entry(&self) -> Option<&Entry> {
         match &self.origin {
             Origin::Native { .. } => None,

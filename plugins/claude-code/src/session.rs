@@ -7,7 +7,7 @@ use asr_core::json::{Text, Value};
 use asr_core::lines::{Line, ReadError};
 use asr_core::record::{Activity, Body, ConfigChange, Envelope, Gap, GapReason, Instructions, State};
 use asr_core::tree::{Copies, Entry, Link, Occurrence, Tree};
-use asr_core::{Emitter, Need, Result, time};
+use asr_core::{Emitter, Result, time};
 
 use crate::compaction::Boundary;
 use crate::discover::{Home, Plan};
@@ -136,7 +136,7 @@ impl Mapper<'_> {
             self.turn_id = Some(turn_id.into_owned());
         }
         entry.turn_id = self.turn_id.clone();
-        if out.need() != Need::Everything {
+        if !out.need().includes_conversation() {
             return self.count_usage(out, entry, kind).map(|()| None);
         }
         entry.parent = key_of(value.get("parentUuid"));

@@ -6,7 +6,7 @@ use asr_core::lines::{self, Line};
 use asr_core::record::{Inference, Model};
 use asr_core::source::{Source, SourceStatus};
 use asr_core::tree::Entry;
-use asr_core::{Emitter, Need, Result};
+use asr_core::{Emitter, Result};
 
 use crate::discover::Home;
 use crate::layout::SideKind;
@@ -97,7 +97,7 @@ impl Mapper<'_> {
         outcome: Value<'_>,
         preview: Option<&Text<'_>>,
     ) -> Option<Text<'static>> {
-        let path = spill_path(outcome, preview).filter(|_| out.need() == Need::Everything)?;
+        let path = spill_path(outcome, preview).filter(|_| out.need().includes_conversation())?;
         let mut names = path.rsplit(['/', '\\']);
         let (name, root) = (names.next()?, names.nth(1).unwrap_or_default());
         let in_own_folder = self.home.side_file(&self.log.root, SideKind::Spill, name);

@@ -85,7 +85,7 @@ pub fn by_provenance(provenance: Value<'_>, prompter: &Author) -> Authorship {
 
 /// By the markers that Codex puts around user text of its own. `None` for unmarked text.
 pub fn by_marker(text: &Text<'_>) -> Option<Authorship> {
-    let text = text.decode();
+    let text = Some(text).filter(|text| may_be_marked(text))?.decode();
     match contextual_tag(text.trim()) {
         Some("subagent_notification") => Some(SUBAGENT_REPORT),
         Some("hook_prompt") => Some(HOOK),
@@ -106,7 +106,7 @@ pub fn image_label(text: &Text<'_>) -> Option<Authorship> {
 /// Whether a message is context for a turn, as opposed to input that begins one.
 pub fn is_contextual(message: Value<'_>) -> bool {
     match message.get("role").tag() {
-        "user" => texts(message).any(|text| contextual_tag(text.decode().trim()).is_some()),
+        "user" => texts(message).filter(may_be_marked).any(|text| contextual_tag(text.decode().trim()).is_some()),
         "developer" => texts(message).any(|text| opening_tag(text.start(64).trim_start(), DEVELOPER_TAGS).is_some()),
         _ => false,
     }
@@ -114,6 +114,11 @@ pub fn is_contextual(message: Value<'_>) -> bool {
 
 pub fn is_summary(message: Value<'_>) -> bool {
     texts(message).next().is_some_and(|text| text.escaped().starts_with(SUMMARY_PREAMBLE))
+}
+
+/// Spares decoding nearly every prompt.
+fn may_be_marked(text: &Text<'_>) -> bool {
+    text.escaped().trim_start().starts_with(['<', '#', 'W', 'A', '\\'])
 }
 
 fn contextual_tag(text: &str) -> Option<&'static str> {

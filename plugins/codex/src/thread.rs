@@ -8,7 +8,7 @@ use asr_core::json::{Document, Value};
 use asr_core::lines::{HeldLine, Line, Place, ReadError};
 use asr_core::record::*;
 use asr_core::source::SourceStatus;
-use asr_core::{Emitter, Need, Result, anyhow};
+use asr_core::{Emitter, Result, anyhow};
 
 use crate::header::{self, IdentityRecovery, ThreadFacts};
 use crate::home::{Home, Segment};
@@ -179,11 +179,14 @@ impl<'w> Walk<'w> {
         let mut start = Base::of(header)
             .map(|base| lineage::resolve(base, thread, &self.mapper.segments[..index], home))
             .unwrap_or_default();
+        if index == 0 && self.mapper.rollout().is_revert() {
+            start.missing.get_or_insert_with(|| "the thread's first rollout is not in this home".into());
+        }
         if let Some(inherits @ Inherits { from: None, .. }) = &mut start.inherits {
             inherits.from = header.get("forked_from_id").string().map(|origin| session_ref(&origin));
         }
         start.consulted.iter().filter(|other| *other != thread).for_each(|other| out.depends_on(other));
-        if !matches!(out.need(), Need::Header | Need::Usage) {
+        if out.need().includes_conversation() {
             if !self.has_begun || start.inherits.is_some() {
                 ancestors::inherit_secrets(
                     thread,

@@ -6,7 +6,7 @@ use asr_core::lines::{self, HeldLine, Line};
 use asr_core::record::{Assembly, CompactionKind, Envelope, Gap, GapReason, Project, SessionInfo, TitleSource, Vendor};
 use asr_core::source::SourceStatus;
 use asr_core::transcript::Mark;
-use asr_core::{Emitter, Need, Result};
+use asr_core::{Emitter, Result};
 use foldhash::{HashMap, HashSet};
 
 use crate::chat::{self, Chat};
@@ -169,7 +169,7 @@ impl<'s> Log<'s> {
         };
         out.account(&line, &[kind], fate);
         self.stream.take_kept(value);
-        if out.need() == Need::Everything
+        if out.need().includes_conversation()
             && let Some(native) = value.leftover().to_json()
         {
             let kind = if fate == Fate::Unknown { "unknown" } else { "remainder" };

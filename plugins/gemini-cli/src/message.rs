@@ -5,7 +5,7 @@ use asr_core::coverage::Fate;
 use asr_core::json::{Kind, Text, Value};
 use asr_core::record::{Author, Basis, CopiedFrom, Envelope, Message, Origin, Part, Role};
 use asr_core::transcript::Mark;
-use asr_core::{Emitter, Need, Result};
+use asr_core::{Emitter, Result};
 
 use crate::list::{Item, Known, Print, Sender, print};
 use crate::log::Log;
@@ -68,7 +68,7 @@ impl Log<'_> {
             if known.timestamp == timestamp {
                 value.take::<Text<'_>>("timestamp");
             }
-        } else if sender == Sender::User && out.need() == Need::Everything {
+        } else if sender == Sender::User && out.need().includes_conversation() {
             self.stream.carriers.extend(value.leftover().to_json());
             value.mark_taken();
             return Ok(Fate::Joined);
@@ -104,7 +104,7 @@ impl Log<'_> {
             value.get("content").mark_taken();
         }
         match sender {
-            _ if out.need() != Need::Everything => {}
+            _ if !out.need().includes_conversation() => {}
             Sender::User => self.user(&version, next, out)?,
             Sender::Gemini => self.gemini(&version, out)?,
             Sender::Interface => self.notice(&version, out)?,

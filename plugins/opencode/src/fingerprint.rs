@@ -76,9 +76,10 @@ impl Survey {
         );
     }
 
-    /// OpenCode moves `time_updated` with every write, so the data itself, most of the store, need not be read.
+    /// The data itself is hashed, so that an edit is noticed even if it left `time_updated` alone.
     fn messages_in(&mut self, connection: &Connection, table: &str, key: &str, pick: fn(&mut Surveyed) -> &mut Sum) {
-        let sql = format!("select session_id, octet_length(data) + 1, {key}, time_created, time_updated from {table}");
+        let sql =
+            format!("select session_id, octet_length(data) + 1, {key}, time_created, time_updated, data from {table}");
         self.add(connection, table, &sql, |session, _| pick(session));
     }
 

@@ -7,7 +7,7 @@ use asr_core::record::{
     SpawnedBy,
 };
 use asr_core::sqlite::rusqlite;
-use asr_core::{Emitter, Need, Result, time};
+use asr_core::{Emitter, Result, time};
 
 use crate::discover::{Entry, Home, Stored};
 use crate::forks::{self, Forks};
@@ -67,7 +67,7 @@ pub fn convert(home: &Home, entry: &Entry, store: &dyn Store, out: &mut Emitter<
     let mut stream = Stream::new(out, &home.folder);
     messages(store, &facts, &mut stream, &mut faults)?;
     stream.begin_snapshot();
-    if stream.out.need() == Need::Everything {
+    if stream.out.need().includes_conversation() {
         let revert = session.get("revert");
         if let Some(message_id) = revert.get("messageID").string() {
             stream.revert(&row, &message_id, revert.get("partID").string().as_deref())?;
@@ -77,7 +77,7 @@ pub fn convert(home: &Home, entry: &Entry, store: &dyn Store, out: &mut Emitter<
     state::totals(&unit, &facts, &mut stream)?;
     let mut info = state::info(session);
     info.lossy.extend(faults.pass(store.has_lost_parts())?.then(|| "undone".into()));
-    if stream.out.need() == Need::Everything {
+    if stream.out.need().includes_conversation() {
         faults.pass(state::side_rows(store, &mut info, &mut stream))?;
     }
     stream.write(&row, stream.envelope(&["info"]), info, session)?;
@@ -173,7 +173,7 @@ fn message(
     let unit = Unit::of(&row);
     let (message, time) = (unit.value(), unit.value().get("time"));
     let kind = if facts.is_v2 { row.kind.as_str() } else { message.get("role").tag() };
-    let most_bytes = if stream.out.need() == Need::Everything || kind == "user" { usize::MAX } else { SMALL_PART };
+    let most_bytes = if stream.out.need().includes_conversation() || kind == "user" { usize::MAX } else { SMALL_PART };
     let parts =
         if facts.is_v2 && kind != "assistant" { Vec::new() } else { store.parts(&row, location, most_bytes)? };
     let parts: Vec<_> = parts.iter().map(Unit::of).collect();

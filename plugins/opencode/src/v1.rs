@@ -1,9 +1,9 @@
 //! Version 1 messages, from files or from the `message` and `part` tables.
 
+use asr_core::Result;
 use asr_core::coverage::Fate;
 use asr_core::json::{Json, Text, Value};
 use asr_core::record::{Activity, Assembly, CopiedFrom, Envelope, Origin, Part, Requester, State, StopReason, Vendor};
-use asr_core::{Need, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::session::Facts;
@@ -58,7 +58,7 @@ impl Turn {
             }
         } else if role == "assistant" || (role.is_empty() && has_steps()) {
             self.assistant(unit, parts, stream)?;
-        } else if stream.out.need() == Need::Everything {
+        } else if stream.out.need().includes_conversation() {
             self.user(unit, parts, facts, stream)?;
         } else {
             self.is_command = is_command(parts);
@@ -213,7 +213,7 @@ impl Step<'_> {
     fn write(&self, stream: &mut Stream<'_, '_>) -> Result<()> {
         stream.envelope.inference_id = (!self.is_command).then(|| stream.envelope(&[&self.number]).id);
         let mut tools = Vec::new();
-        if stream.out.need() == Need::Everything {
+        if stream.out.need().includes_conversation() {
             for part in self.parts.iter().filter(|part| part.value().exists()) {
                 tools.extend(self.part(part, stream)?);
             }

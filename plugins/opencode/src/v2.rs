@@ -1,12 +1,12 @@
 //! Version 2 messages, from the `session_message` table.
 
+use asr_core::Result;
 use asr_core::coverage::Fate;
 use asr_core::json::{Json, Text, Value};
 use asr_core::record::{
     Activity, Body, ConfigChange, Envelope, Exec, Message, Origin, Part, Requester, Role, SessionInfo, State, Status,
     StopReason, ToolCall, ToolKind, ToolResult,
 };
-use asr_core::{Need, Result};
 
 use crate::content;
 use crate::session::Facts;
@@ -95,7 +95,7 @@ fn assistant(unit: &Unit<'_>, parts: &[Unit<'_>], stream: &mut Stream<'_, '_>) -
     stream.envelope.inference_id = Some(row.id.clone().into());
     let mut tools = Vec::new();
     let content = message.get("content").items().chain(parts.iter().map(Unit::value));
-    let is_needed = stream.out.need() == Need::Everything;
+    let is_needed = stream.out.need().includes_conversation();
     for (index, part) in content.enumerate().filter(|(_, part)| is_needed && part.exists()) {
         let slot = index.to_string();
         match part.get("type").tag() {

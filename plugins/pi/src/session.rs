@@ -9,7 +9,7 @@ use asr_core::record::{
     Inherits, Lineage, Message, Origin, Part, Role, Session, SessionInfo, TitleSource, ToolResult,
 };
 use asr_core::tree::{Copies, Entry, Link, Occurrence, Tree};
-use asr_core::{Emitter, Need, Result};
+use asr_core::{Emitter, Result};
 use foldhash::HashMap;
 
 use crate::discover::{Log, Plan};
@@ -110,7 +110,7 @@ impl Mapper<'_> {
         entry.ts = value.take("timestamp");
         entry.copied_from = self.copies.and_then(|copies| copies.owner_at(line.place)).map(reference);
         self.place(out, &mut entry, index)?;
-        if out.need() != Need::Everything && !value.get("message").or(value).get("usage").exists() {
+        if !out.need().includes_conversation() && !value.get("message").or(value).get("usage").exists() {
             return Ok(());
         }
 

@@ -24,7 +24,7 @@ pub struct Retainable {
     /// The record and a hash of the content, by a hash of the message's ID. `None` if the ID is not unique.
     by_id: HashMap<u64, Option<(Key, u64)>>,
     order: Vec<(Key, u64)>,
-    recent_prompts: VecDeque<(Key, String)>,
+    recent_prompts: VecDeque<(Key, Text<'static>)>,
     prompt_bytes: usize,
     last_said: Option<u64>,
 }
@@ -45,14 +45,18 @@ impl Retainable {
         match message.get("role").tag() {
             "assistant" => self.last_said = message.get("content").items().last().map(|part| hash(part.get("text"))),
             "user" if weight == Some(Weight::Boundary) => {
-                let mut text = Text::join(texts(message), "\n").start(KEPT_PROMPT_BYTES);
-                text.shrink_to_fit();
-                self.prompt_bytes += text.len();
+                let text = Text::join(texts(message), "\n");
+                let text = if text.escaped().len() > 4 * KEPT_PROMPT_BYTES {
+                    text.start(KEPT_PROMPT_BYTES).into()
+                } else {
+                    text
+                };
+                self.prompt_bytes += text.escaped().len();
                 self.recent_prompts.push_back((key, text));
                 while let Some((_, old)) =
                     (self.prompt_bytes > MOST_PROMPT_BYTES).then(|| self.recent_prompts.pop_front()).flatten()
                 {
-                    self.prompt_bytes -= old.len();
+                    self.prompt_bytes -= old.escaped().len();
                 }
             }
             _ => {}
@@ -74,7 +78,7 @@ impl Retainable {
         }
         let kept = self.recent_prompts.partition_point(|(key, _)| Some(*key) <= to);
         for (_, text) in self.recent_prompts.drain(kept..) {
-            self.prompt_bytes -= text.len();
+            self.prompt_bytes -= text.escaped().len();
         }
     }
 
@@ -86,9 +90,10 @@ impl Retainable {
     fn kept_prompts(&self) -> Vec<Kept<'_>> {
         let mut budget = KEPT_PROMPT_BYTES;
         let prompts = self.recent_prompts.iter().rev().filter(|(_, text)| !text.is_empty()).map_while(|(_, text)| {
-            let length = (0..=budget.min(text.len())).rev().find(|&length| text.is_char_boundary(length))?;
+            let text = text.decode();
+            let length = text.floor_char_boundary(budget);
             budget = budget.saturating_sub(text.len());
-            (length > 0).then(|| user_text(text[..length].into(), None))
+            (length > 0).then(|| user_text(text[..length].to_owned().into(), None))
         });
         prompts.collect::<Vec<_>>().into_iter().rev().collect()
     }

@@ -1,0 +1,228 @@
+use super::prelude::*;
+use crate::support::Converted;
+
+fn convert(rollouts: &[&Rollout]) -> Converted {
+    let world = World::new();
+    rollouts.iter().for_each(|rollout| _ = rollout.save(&world));
+    world.convert("codex")
+}
+
+fn name(number: u64) -> String {
+    format!("codex:{}", uuid(number))
+}
+
+#[test]
+fn reverts_are_rewinds_in_one_stream() {
+    let mut first = Rollout::new(1);
+    let after_one = first.turn("one").bound();
+    first.turn("two");
+    let mut second = first.revert(2, &after_one);
+    second.turn("three");
+    // This one skips the segment before it, and shares its base.
+    let mut third = first.revert(3, &after_one);
+    third.turn("four");
+    let converted = convert(&[&first, &second, &third]);
+    assert_eq!(converted.context(&uuid(1)), ["one", "ONE", "four", "FOUR"]);
+    assert_eq!((converted.prompts().len(), converted.tokens()), (4, (400, 40)));
+    assert_has!(converted.only().all("rewind"), [{"to": "7.0", "reason": "rollback", "id": format!("{}:1.0", uuid(2))}, {"to": "7.0"}]);
+    assert_has!(converted.only().header(), {"producer": {"lossy": []}, "lineage": {"root": true}});
+}
+
+#[test]
+fn reverting_the_first_turn_leaves_nothing() {
+    let mut first = Rollout::new(1);
+    let mut second = first.turn("one").revert(2, &Value::Null);
+    let converted = convert(&[&first, second.turn("two")]);
+    assert_eq!(converted.context(&uuid(1)), ["two", "TWO"]);
+    assert_eq!(converted.only().one("rewind").get("to"), Some(&Value::Null));
+}
+
+#[test]
+fn a_base_comes_first_whatever_the_clock_said_and_an_unknown_order_is_declared() {
+    let mut first = Rollout::new(1);
+    let after_one = first.turn("one").bound();
+    let mut later_id = first.revert(9, &after_one);
+    let after_two = later_id.turn("two").bound();
+    let mut earlier_id = first.revert(5, &after_two);
+    assert_eq!(
+        convert(&[&first, &later_id, earlier_id.turn("three")]).context(&uuid(1)),
+        ["one", "ONE", "two", "TWO", "three", "THREE"]
+    );
+
+    let mut siblings = [first.revert(2, &after_one), first.revert(3, &after_one)];
+    siblings.iter_mut().for_each(|sibling| sibling.id = sibling.id.replace("-7000-", "-4000-"));
+    assert_has!(convert(&[&first, &siblings[0], &siblings[1]]).only().header(), {"producer": {"lossy": ["order"]}});
+}
+
+#[test]
+fn a_fork_refers_to_the_thread_that_owns_its_base() {
+    let mut first = Rollout::new(1);
+    let after_one = first.turn("one").bound();
+    let mut second = first.turn("undone").revert(2, &after_one);
+    let bound = second.turn("two").bound();
+    let mut fork = second.fork(3, &bound);
+    second.turn("not inherited");
+    let converted = convert(&[&first, &second, fork.turn("three")]);
+    let last = bound["end_ordinal_exclusive"].as_u64().unwrap() - 1;
+    assert_has!(converted.streams[&uuid(3)].header()["lineage"], {
+        "root": null, "forkedFrom": {"session": name(1), "ordinal": last, "evidence": "native_field"},
+        "inherits": {"mode": "referenced", "from": name(1), "throughOrdinal": last, "throughId": format!("{}:7.0", uuid(2))},
+    });
+    assert_eq!(converted.context(&uuid(3)), ["one", "ONE", "two", "TWO", "three", "THREE"]);
+}
+
+#[test]
+fn a_parent_with_no_history_of_its_own_is_passed_over() {
+    let mut grandparent = Rollout::new(1);
+    let bound = grandparent.turn("one").bound();
+    let parent = grandparent.fork(2, &bound);
+    let converted = convert(&[&grandparent, &parent, &parent.fork(3, &parent.bound())]);
+    assert_has!(converted.streams[&uuid(3)].header()["lineage"], {"forkedFrom": {"session": name(2)}, "inherits": {"from": name(1), "throughId": "7.0"}});
+}
+
+#[test]
+fn a_fork_can_be_reverted_into_what_it_inherited() {
+    let mut parent = Rollout::new(1);
+    let after_one = parent.turn("one").bound();
+    let after_two = parent.turn("two").bound();
+    let mut fork = parent.fork(2, &after_two);
+    let mut reverted = fork.turn("three").revert(3, &after_one);
+    assert_eq!(convert(&[&parent, &fork, reverted.turn("four")]).context(&uuid(2)), ["one", "ONE", "four", "FOUR"]);
+    let mut emptied = fork.revert(4, &Value::Null);
+    assert_eq!(convert(&[&parent, &fork, &reverted, emptied.turn("five")]).context(&uuid(2)), ["five", "FIVE"]);
+}
+
+#[test]
+fn the_offset_settles_a_repeated_ordinal_and_without_one_the_boundary_is_unknown() {
+    let mut parent = Rollout::new(1);
+    parent.turn("one").ordinal = Some(1);
+    let mut bound = parent.turn("two").bound();
+    parent.turn("three");
+    assert_eq!(convert(&[&parent, &parent.fork(2, &bound)]).context(&uuid(2)), ["one", "ONE", "two", "TWO"]);
+    bound["end_byte_offset"] = Value::Null;
+    let converted = convert(&[&parent, &parent.fork(2, &bound)]);
+    let header = converted.streams[&uuid(2)].header();
+    assert_has!(header, {"producer": {"lossy": ["lineage"]}, "lineage": {"inherits": {"from": name(1), "throughId": null}}});
+    assert_eq!(meta(header, "thread")["history_base"], bound);
+}
+
+#[test]
+fn a_missing_base_is_a_gap_and_the_link_stays() {
+    let mut parent = Rollout::new(1);
+    let bound = parent.turn("one").bound();
+    let converted = parent.fork(2, &bound).turn("two").convert();
+    assert_has!(converted.only().one("gap"), {"reason": "missing_base"});
+    assert_has!(converted.only().header()["lineage"], {"inherits": {"mode": "referenced", "from": name(1), "throughId": null}});
+    assert_eq!((converted.run.code, converted.tokens()), (0, (100, 10)));
+}
+
+#[test]
+fn cycles_of_bases_end_as_gaps() {
+    let base = |number| json!({"thread_id": uuid(number), "end_ordinal_exclusive": 9});
+    let mut rollouts =
+        [(1, 2), (2, 1), (3, 3)].map(|(own, other)| Rollout::new(own).with(json!({"history_base": base(other)})));
+    rollouts.iter_mut().for_each(|rollout| _ = rollout.turn("go"));
+    let converted = convert(&rollouts.each_ref());
+    for number in 1..=3 {
+        assert_has!(converted.streams[&uuid(number)].one("gap"), {"reason": "missing_base"});
+        assert_eq!(converted.context(&uuid(number)), ["go", "GO"]);
+    }
+}
+
+#[test]
+fn a_chain_thousands_deep_converts_and_shows() {
+    const DEPTH: u64 = 2000;
+    let world = World::new();
+    let mut rollout = Rollout::new(1);
+    for number in 2..=DEPTH + 1 {
+        rollout.message("assistant", "step").save(&world);
+        rollout = rollout.fork(number, &rollout.bound());
+    }
+    assert_eq!(world.convert("codex").streams.len() as u64, DEPTH);
+    assert_eq!(
+        world.run(&format!("context {} --from out --json", uuid(DEPTH))).json().as_array().unwrap().len() as u64,
+        DEPTH
+    );
+}
+
+#[test]
+fn a_copied_fork_owns_only_what_follows_the_copy() {
+    let mut parent = Rollout::legacy(1);
+    let mut fork = parent.turn("one").turn("two").copy(2);
+    let copied = fork.lines.len();
+    let converted = convert(&[&parent, fork.gauge((100, 10)).turn("three")]);
+    let stream = &converted.streams[&uuid(2)];
+    let last = format!("{}.0", copied + 1);
+    assert_has!(stream.header(), {"copiedFrom": null, "lineage": {"inherits": {"mode": "copied", "from": name(1), "localThroughId": last, "evidence": "derived"}}});
+    let boundary = stream.records.iter().position(|record| record["id"] == last).unwrap();
+    assert!(
+        stream
+            .records
+            .iter()
+            .enumerate()
+            .skip(1)
+            .all(|(at, record)| (record["copiedFrom"]["session"] == name(1)) == (at <= boundary))
+    );
+    assert_eq!((converted.prompts().len(), converted.tokens()), (3, (300, 30)));
+    assert_eq!(converted.context(&uuid(2)).len(), 6);
+}
+
+#[test]
+fn the_forks_own_settings_end_the_copy() {
+    let mut parent = Rollout::legacy(1);
+    let settings =
+        |number| json!({"type": "thread_settings_applied", "thread_id": uuid(number), "thread_settings": {}});
+    let mut fork = parent.event(settings(1)).turn("one").copy(2);
+    let converted = fork.event(settings(2)).message("developer", "own").convert();
+    assert_has!(converted.only().header()["lineage"]["inherits"], {"evidence": "native_structure"});
+    assert_has!(converted.own().collect::<Vec<_>>(), [{"type": "session"}, {"content": [{"text": "own"}]}]);
+}
+
+#[test]
+fn without_turn_events_the_parent_shows_where_the_copy_ends() {
+    let mut parent = Rollout::legacy(1);
+    let mut fork = parent.prompt("one").reply("ONE").spend(100, 10).copy(2);
+    parent.prompt("parent's own").reply("x").spend(1, 1);
+    fork.prompt("two").reply("TWO").spend(50, 5).turn("resumed by a newer Codex");
+    assert_eq!(convert(&[&parent, &fork]).tokens(), (251, 26));
+    fork.lines.retain(|line| line["payload"].get("turn_id").is_none());
+    assert_has!(fork.convert().only().header()["producer"], {"lossy": ["exec.exit_code", "lineage"]});
+}
+
+#[test]
+fn a_subagent_with_context_is_spawned_and_forked_and_has_no_human() {
+    let mut parent = Rollout::new(1);
+    let mut child = parent.start().prompt("one").copy(2).spawned_by(&parent);
+    child
+        .event(json!({"type": "turn_aborted", "turn_id": parent.turn, "reason": "interrupted"}))
+        .message("developer", "hint for the child");
+    let start = child.ordinal;
+    let converted = convert(&[&parent, child.with(json!({"subagent_history_start_ordinal": start})).turn("task")]);
+    let stream = &converted.streams[&uuid(2)];
+    assert_has!(stream.header()["lineage"], {
+        "root": null, "spawnedBy": {"session": name(1), "role": "explorer", "evidence": "native_field"}, "forkedFrom": {"session": name(1)},
+        "inherits": {"mode": "copied", "localThroughId": "8.0", "evidence": "native_structure"},
+    });
+    assert_has!(meta(stream.header(), "agent"), {"nickname": "Scout", "path": "/root/scout", "role": "explorer", "depth": 1});
+    assert_has!(stream.all("state")[1], {"state": "idle", "stopReason": null});
+    assert_has!(stream.all("message")[3], {"copiedFrom": null, "content": [{"text": "task", "author": "agent"}]});
+    assert_eq!(converted.prompts(), ["one"]);
+}
+
+#[test]
+fn migration_does_not_make_a_subagents_work_look_inherited() {
+    let mut parent = Rollout::new(1);
+    let mut child = parent.turn("one").copy(2).spawned_by(&parent);
+    child.lines.remove(1);
+    let end = child.turn("task").shown(json!({"type": "AgentMessage", "id": "item-4", "content": []})).ordinal;
+    let converted = convert(&[&parent, &child.with(json!({"subagent_history_start_ordinal": end}))]);
+    assert_eq!(converted.tokens(), (200, 20));
+    assert_has!(converted.streams[&uuid(2)].one("session_info"), {"lossy": ["exec.exit_code"]});
+}
+
+#[test]
+fn a_reviewer_is_no_root_and_its_prompt_no_humans() {
+    let converted = Rollout::legacy(2).with(json!({"source": {"subagent": "review"}})).turn("Review this").convert();
+    assert_has!(converted.only().header()["lineage"], {"root": null, "spawnedBy": null});
+    assert_eq!((converted.prompts().len(), converted.tokens()), (0, (100, 10)));
+}
