@@ -5,6 +5,9 @@ mod archive;
 mod claude_code;
 mod codex;
 mod documents;
+mod export_html;
+mod export_markdown;
+mod export_tables;
 #[cfg(feature = "gemini-cli")]
 mod gemini_cli;
 #[path = "../benches/homes/mod.rs"]

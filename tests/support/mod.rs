@@ -5,6 +5,7 @@
 mod converted;
 mod mistyped;
 pub mod rollout;
+pub mod shop;
 
 use std::ffi::OsStr;
 use std::fs;

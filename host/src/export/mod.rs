@@ -1,8 +1,14 @@
 //! Formats that other people and tools read. Each is written once, over records, and sees them only redacted.
 
+mod captions;
 mod destination;
+mod diff;
+mod html;
+mod markdown;
 mod media;
+mod prose;
 mod redact;
+mod tables;
 
 use std::io::Write;
 use std::path::Path;
@@ -40,7 +46,24 @@ enum Sink {
     Folder { write: fn(&Export<'_>) -> Result<()> },
 }
 
-pub const FORMATS: &[Format] = &[];
+pub const FORMATS: &[Format] = &[
+    Format { name: "html", about: "A site to read in a browser, offline", sink: Sink::Folder { write: html::write } },
+    Format {
+        name: "markdown",
+        about: "A document for each session",
+        sink: Sink::PerSession { ending: ".md", write: markdown::write },
+    },
+    Format {
+        name: "sqlite",
+        about: "Tables in one database, with full-text search",
+        sink: Sink::File { file: "sessions.sqlite", write: tables::sqlite::write },
+    },
+    Format {
+        name: "parquet",
+        about: "The same tables, partitioned for DuckDB and Spark",
+        sink: Sink::Folder { write: tables::parquet::write },
+    },
+];
 
 pub struct ExportOptions {
     /// `None` exports credentials as they are.

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use asr_core::json::Value;
-use asr_core::record::{Author, Message, Origin, Role, ToolCall, ToolResult, plain_text};
+use asr_core::json::{Text, Value};
+use asr_core::record::{Author, Message, Origin, Part, PartKind, Role, ToolCall, ToolResult, plain_text};
 
 /// Whether a message is the harness's or a hook's, and none of it a person's, a model's or an agent's.
 pub fn is_injected(message: &Message<'_>) -> bool {
@@ -39,4 +39,9 @@ pub fn result_text<'r>(result: &'r ToolResult<'_>) -> Cow<'r, str> {
         (text, Some(fallback)) if text.is_empty() => fallback.decode(),
         (text, _) => text,
     }
+}
+
+/// What can be read of a reasoning part: its summaries, then its text.
+pub fn reasoning<'p, 'a>(part: &'p Part<'a>) -> impl Iterator<Item = &'p Text<'a>> {
+    part.summary.iter().flatten().chain(&part.text).filter(|text| part.kind == PartKind::Reasoning && !text.is_empty())
 }
