@@ -135,7 +135,10 @@ impl Redactor {
             let Some(value) = ["double", "single", "bare"].iter().find_map(|name| found.name(name)) else { break };
             let before = text[..word.start()]
                 .trim_end_matches(|letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter));
-            let name = &text[before.len()..link.start()];
+            // In nested JSON, the letter of an escaped line break is no part of the name.
+            let is_after_escape =
+                before.ends_with('\\') && text[before.len()..word.start()].starts_with(['n', 'r', 't']);
+            let name = &text[before.len() + usize::from(is_after_escape)..link.start()];
             let is_setting = link.as_str() == "="
                 && (!name.contains(char::is_lowercase) || name.starts_with("--") || starts_setting(before));
             let is_secret = match found.name("bare") {
