@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
 use super::terminal;
-use crate::export::FORMATS;
+use crate::export::{ChatDialect, FORMATS};
 use crate::query::Grouping;
 use crate::{Filter, Library, ReadOptions, Registry, Shard, UsageError};
 
@@ -103,6 +103,9 @@ pub struct Convert {
     /// Export credentials as they are. Secret answers are still withheld
     #[arg(long)]
     pub no_redact: bool,
+    /// How --format chat writes calls and reasoning [default: openai]
+    #[arg(long)]
+    pub dialect: Option<ChatDialect>,
     /// Store the archive's streams with zstd
     #[arg(long)]
     pub compress: bool,

@@ -19,6 +19,9 @@ pub fn run(global: &Global, args: &Convert, out: &mut Stdout) -> Result<Verdict>
     if format.is_none() && !args.redact.is_empty() {
         bail!(UsageError("--redact is for exports, as an archive stays exact; choose one with --format".into()));
     }
+    if args.dialect.is_some() && args.format != "chat" {
+        bail!(UsageError("--dialect is for fine-tuning examples; add --format chat".into()));
+    }
     if args.compress && (format.is_some() || output == "-") {
         bail!(UsageError("--compress is for archives; compress other output with zstd".into()));
     }
@@ -63,7 +66,7 @@ fn export(
     out: &mut Stdout,
 ) -> Result<Outcome> {
     let redactor = (!args.no_redact).then(|| Redactor::new(&args.redact)).transpose()?;
-    let options = ExportOptions { redactor, zone: args.filters.zone() };
+    let options = ExportOptions { redactor, zone: args.filters.zone(), chat_dialect: args.dialect.unwrap_or_default() };
     let sessions = library.select(filter)?;
     if output == "-" {
         return format.export(library, &sessions, Target::Stream(out), &options, &());

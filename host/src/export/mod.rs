@@ -1,20 +1,27 @@
 //! Formats that other people and tools read. Each is written once, over records, and sees them only redacted.
 
+mod asr01;
+mod atif;
 mod captions;
+mod chat;
 mod destination;
 mod diff;
 mod html;
+mod interchange;
 mod markdown;
 mod media;
+mod otlp;
 mod prose;
 mod redact;
 mod tables;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
+pub use chat::ChatDialect;
 pub use destination::Destination;
 use jiff::tz::TimeZone;
 pub use media::Media;
@@ -34,7 +41,6 @@ pub struct Format {
 
 type WriteSession = fn(&Export<'_>, &Transcript<'_>, &mut dyn Write) -> Result<()>;
 
-#[allow(dead_code)]
 enum Sink {
     /// A file for each session, named by [`Export::session_path`].
     PerSession { ending: &'static str, write: WriteSession },
@@ -63,6 +69,26 @@ pub const FORMATS: &[Format] = &[
         about: "The same tables, partitioned for DuckDB and Spark",
         sink: Sink::Folder { write: tables::parquet::write },
     },
+    Format {
+        name: "asr-0.1",
+        about: "The published Agent Session Record, a stream for each session",
+        sink: Sink::PerSession { ending: ".jsonl", write: asr01::write },
+    },
+    Format {
+        name: "atif",
+        about: "Agent trajectories, as Harbor reads them",
+        sink: Sink::PerSession { ending: atif::ENDING, write: atif::write },
+    },
+    Format {
+        name: "otlp",
+        about: "OpenTelemetry traces with GenAI attributes",
+        sink: Sink::Lines { file: "traces.jsonl", write: otlp::write },
+    },
+    Format {
+        name: "chat",
+        about: "Fine-tuning examples, from what the model really held",
+        sink: Sink::Lines { file: "chat.jsonl", write: chat::write },
+    },
 ];
 
 pub struct ExportOptions {
@@ -70,6 +96,7 @@ pub struct ExportOptions {
     pub redactor: Option<Redactor>,
     /// For days, and for times that people read.
     pub zone: TimeZone,
+    pub chat_dialect: ChatDialect,
 }
 
 /// One run of one format.
@@ -82,6 +109,8 @@ pub struct Export<'e> {
     destination: Option<Destination>,
     progress: &'e dyn Progress,
     outcome: Mutex<Outcome>,
+    /// Lines for the side file, by agent and ID.
+    provenance: Mutex<BTreeMap<(String, String), Vec<u8>>>,
 }
 
 /// Where an export goes.
@@ -112,6 +141,7 @@ impl Format {
             destination: None,
             progress,
             outcome: Mutex::new(Outcome::of(library)),
+            provenance: Mutex::default(),
         };
         progress.begin(sessions);
         match (target, &self.sink) {
@@ -155,7 +185,8 @@ impl<'e> Export<'e> {
                 Ok(())
             }
             Sink::PerSession { write, .. } | Sink::Lines { write, .. } => {
-                destination.write(destination.main(), |out| self.write_in_order(write, out))
+                let main = destination.write(destination.main(), |out| self.write_in_order(write, out));
+                main.and_then(|()| self.write_provenance(destination))
             }
             Sink::File { write, .. } | Sink::Folder { write } => write(self),
         };
@@ -168,6 +199,22 @@ impl<'e> Export<'e> {
             Ok(self.with_transcript(session, threads, |transcript| write(self, transcript, out)))
         };
         schedule::in_order(self.sessions, self.library.threads(), out, each).map(drop)
+    }
+
+    /// Keeps a line for each that `session` has in the main file, for a format with no room to say where they are from.
+    fn note_provenance(&self, session: &Session, lines: Vec<u8>) {
+        let key = (session.agent().to_owned(), session.id().to_owned());
+        self.provenance.lock().unwrap_or_else(PoisonError::into_inner).insert(key, lines);
+    }
+
+    fn write_provenance(&self, destination: &Destination) -> Result<()> {
+        let sessions = self.provenance.lock().unwrap_or_else(PoisonError::into_inner);
+        if sessions.is_empty() {
+            return Ok(());
+        }
+        // With another ending than the main file's, so that `*.jsonl` does not take it for data.
+        let path = destination.beside_main("provenance.ndjson");
+        destination.write(&path, |out| Ok(sessions.values().try_for_each(|lines| out.write_all(lines))?))
     }
 
     /// Fails when writing to standard output.
