@@ -5,8 +5,12 @@ mod archive;
 mod claude_code;
 mod codex;
 mod documents;
+mod export_asr01;
+mod export_atif;
+mod export_chat;
 mod export_html;
 mod export_markdown;
+mod export_otlp;
 mod export_tables;
 #[cfg(feature = "gemini-cli")]
 mod gemini_cli;

@@ -4,6 +4,7 @@
 
 mod converted;
 mod mistyped;
+pub mod records;
 pub mod rollout;
 pub mod shop;
 

@@ -8,8 +8,8 @@ use asr_core::record::{Body, Message, Model, Part, PartKind, Record, Requester, 
 use foldhash::HashSet;
 
 use super::interchange::{
-    Call, CallIds, Either, Members, Object, Output, Piece, Reader, Response, Responses, arguments, object, paragraphs,
-    part_as_text, reasoning, rfc3339, system_prompt,
+    Call, CallIds, Either, Members, Object, Output, Piece, Reader, Response, Responses, arguments, is_redundant,
+    object, paragraphs, part_as_text, reasoning, rfc3339, system_prompt,
 };
 use super::{Export, Media};
 use crate::view::{Conversation, Meter, Totals, Transcript, is_injected, result_text};
@@ -17,12 +17,23 @@ use crate::view::{Conversation, Meter, Totals, Transcript, is_injected, result_t
 pub const ENDING: &str = ".json";
 
 pub fn write(export: &Export<'_>, transcript: &Transcript<'_>, out: &mut dyn Write) -> Result<()> {
-    let conversation = Conversation::of(transcript, export.library)?;
+    // The line is ended whatever happened, as on standard output the next session's follows it.
+    let written = trajectory(export, transcript, &Conversation::of(transcript, export.library)?, out);
+    written.and(out.write_all(b"\n").map_err(Into::into))
+}
+
+fn trajectory(
+    export: &Export<'_>,
+    transcript: &Transcript<'_>,
+    conversation: &Conversation<'_, '_>,
+    out: &mut dyn Write,
+) -> Result<()> {
     let mut out = Output::new(out);
     out.write(r#"{"session_id":"#, &transcript.session.id(), ",")?;
     out.write(r#""trajectory_id":"#, &transcript.session.name(), r#","steps":["#)?;
     let mut responses = Responses::new(Steps { export, out, tally: Tally::default() });
-    if let Some(prompt) = system_prompt(transcript)? {
+    let system_prompt = system_prompt(transcript)?;
+    if let Some(prompt) = &system_prompt {
         responses.reader.step(None, false, object! { "source": "system", "message": prompt })?;
     }
     let mut meter = Meter::default();
@@ -35,7 +46,7 @@ pub fn write(export: &Export<'_>, transcript: &Transcript<'_>, out: &mut dyn Wri
             tally.undone_records += u64::from(record.is_in_context());
             record.spend().inspect(|spend| tally.undone.add(spend));
         }
-        if step.is_undone || !is_shown(record) {
+        if step.is_undone || !is_shown(record, system_prompt.as_ref()) {
             return Ok(());
         }
         responses.add(record, step.is_inherited || record.is_copy())
@@ -44,9 +55,9 @@ pub fn write(export: &Export<'_>, transcript: &Transcript<'_>, out: &mut dyn Wri
     responses.reader.finish(transcript, conversation.missing_ancestor())
 }
 
-fn is_shown(record: &Record<'_>) -> bool {
+fn is_shown(record: &Record<'_>, system_prompt: Option<&Text<'_>>) -> bool {
     match &record.body {
-        Body::Message(_) => record.is_in_context(),
+        Body::Message(message) => record.is_in_context() && !is_redundant(message, system_prompt),
         Body::ToolCall(call) => record.is_in_context() || call.requested_by == Some(Requester::Code),
         Body::UsageSummary(summary) => !summary.cumulative,
         Body::ToolResult(_) | Body::Inference(_) | Body::Compaction(_) | Body::State(_) | Body::ConfigChange(_) => true,
@@ -303,7 +314,7 @@ impl<'s, 'o> Steps<'s, 'o> {
         }
         self.out.write(r#","agent":"#, &agent, "")?;
         self.out.write(r#","final_metrics":"#, &totals, "")?;
-        self.out.write(r#","extra":"#, &extra, "}\n").map(drop)
+        self.out.write(r#","extra":"#, &extra, "}").map(drop)
     }
 }
 

@@ -9,8 +9,8 @@ use tempfile::SpooledTempFile;
 
 use super::Export;
 use super::interchange::{
-    Call, CallIds, Either, Output, Piece, Reader, Response, Responses, arguments, as_json_text, object, paragraphs,
-    part_as_text, reasoning, system_prompt,
+    Call, CallIds, Either, Output, Piece, Reader, Response, Responses, arguments, as_json_text, is_redundant, object,
+    paragraphs, part_as_text, reasoning, system_prompt,
 };
 use crate::view::{ContextStep, Conversation, Transcript};
 
@@ -121,6 +121,9 @@ impl Examples<'_> {
     }
 
     fn input(&mut self, message: &Message<'_>) -> Result<()> {
+        if is_redundant(message, self.system_prompt.as_ref()) {
+            return Ok(());
+        }
         let parts = message.parts();
         self.example.opaque_parts += parts.iter().filter(|part| part.kind == PartKind::Opaque).count() as u64;
         let role = match message.role {

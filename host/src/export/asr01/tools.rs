@@ -32,8 +32,7 @@ impl Links {
         if let Some((id, is_first)) = self.calls[usize::from(is_seen)].add_result(native) {
             return is_first.then(|| id.clone());
         }
-        let id = self.ids.assign(Some(native?));
-        (*native? == id.as_str()).then_some(id)
+        self.ids.claim(native?)
     }
 
     fn latest<'t>(&mut self, native: Option<&'t Text<'_>>) -> Option<Text<'t>> {

@@ -5,7 +5,7 @@ mod responses;
 
 use anyhow::{Result, bail};
 use asr_core::json::Text;
-use asr_core::record::{Body, Part, PartKind};
+use asr_core::record::{Body, Message, Part, PartKind, Role};
 use foldhash::HashMap;
 use jiff::Timestamp;
 pub(super) use json::{Either, Member, Members, Object, Output, Portable, arguments, as_json_text, object};
@@ -23,6 +23,14 @@ pub fn system_prompt(transcript: &Transcript<'_>) -> Result<Option<Text<'static>
         bail!("the header has been read")
     });
     found.map_or_else(|| read.map(|()| None), Ok)
+}
+
+/// Whether instructions have no words of their own: an agent may send its base instructions as a message too.
+pub fn is_redundant(message: &Message<'_>, system_prompt: Option<&Text<'_>>) -> bool {
+    let says_nothing = |part: &Part<'_>| {
+        matches!(part.kind, PartKind::Other(_)) || part.as_text().is_some_and(|text| Some(text) == system_prompt)
+    };
+    matches!(message.role, Role::System | Role::Developer) && message.parts().iter().all(says_nothing)
 }
 
 /// Gives each call an ID that no other has: its own if possible, else that with a number.
@@ -43,6 +51,12 @@ impl CallIds {
             }
             id = format!("{id}_{uses}");
         }
+    }
+
+    /// The ID itself, unless it is taken.
+    pub fn claim(&mut self, native: &Text<'_>) -> Option<String> {
+        let is_free = !self.uses.contains_key(&xxh3_64(native.decode().as_bytes()));
+        is_free.then(|| self.assign(Some(native)))
     }
 }
 

@@ -211,7 +211,12 @@ impl<R: Reader> Responses<R> {
             Body::Compaction(_) => self.flush()?,
             _ => {}
         }
-        if self.open.as_ref().is_some_and(|open| open.is_past && open.has_usage && open.unanswered == 0) {
+        let is_too_large = record.json.raw().len() > MOST_HELD;
+        if self
+            .open
+            .as_ref()
+            .is_some_and(|open| open.unanswered == 0 && (is_too_large || (open.is_past && open.has_usage)))
+        {
             self.flush()?;
         }
         Ok(Place::Other)
