@@ -107,7 +107,11 @@ fn sinks(criterion: &mut Criterion, home: &Home) {
     for (name, compress) in [("archive", false), ("archive, compressed", true)] {
         bench(name, &|out| archive::update(out, &library, &sessions, WriteOptions { compress }, &()));
     }
-    let options = ExportOptions { redactor: Some(Redactor::new(&[]).unwrap()), zone: jiff::tz::TimeZone::UTC };
+    let options = ExportOptions {
+        redactor: Some(Redactor::new(&[]).unwrap()),
+        zone: jiff::tz::TimeZone::UTC,
+        chat_dialect: Default::default(),
+    };
     for format in FORMATS {
         bench(format.name, &|out| format.export(&library, &sessions, Target::Path(out), &options, &()));
     }
