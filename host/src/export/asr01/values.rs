@@ -6,6 +6,7 @@ use asr_core::json::{Encode, Json, Kind, Number, Text, Value};
 use asr_core::record::{Cost, CostSource, Origin, Part, PartKind, Repo, Visibility};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::export::Media;
 use crate::export::interchange::{Portable, object};
 
 /// The short agent names that the format registers. Any other agent needs a reverse-DNS name.
@@ -164,7 +165,7 @@ fn part<'p>(part: &'p Part<'p>, losses: &mut Losses) -> Option<impl Encode + use
         PartKind::Text => kept.text = Some(part.text.clone()?),
         PartKind::Image | PartKind::Audio => {
             kept.mime_type = Some(part.mime_type.clone().unwrap_or("application/octet-stream".into()));
-            kept.data = losses.unless("media", part.data.as_ref(), base64);
+            kept.data = losses.unless("media", part.data.as_ref(), |data| base64(part, data));
         }
         PartKind::ResourceLink => {
             (kept.uri, kept.name) = (Some(part.uri.clone()?), part.name.clone().or(part.uri.clone()));
@@ -195,11 +196,9 @@ fn part<'p>(part: &'p Part<'p>, losses: &mut Losses) -> Option<impl Encode + use
 }
 
 /// In the standard alphabet, padded and on one line.
-fn base64<'t>(data: &'t Text<'_>) -> Option<Text<'t>> {
+fn base64<'p>(part: &'p Part<'_>, data: &'p Text<'_>) -> Option<Text<'p>> {
     if base64_simd::STANDARD.check(data.escaped().as_bytes()).is_ok() {
         return Some(data.borrowed());
     }
-    let bytes =
-        base64_simd::forgiving_decode_to_vec(data.decode().replace('-', "+").replace('_', "/").as_bytes()).ok()?;
-    Some(base64_simd::STANDARD.encode_to_string(bytes).into())
+    Some(base64_simd::STANDARD.encode_to_string(Media::of(part)?.bytes).into())
 }
