@@ -25,21 +25,22 @@ const LARGE_SESSION: u64 = 16 << 20;
 fn each_row<'e>(export: &Export<'e>, mut write: impl FnMut(&'e str, Row) -> Result<()>) -> Result<()> {
     let threads = export.library.threads();
     let (announce, announced) = sync_channel::<(&Session, Receiver<Vec<Row>>)>(threads + SESSIONS_AHEAD);
-    let queue = Mutex::new((export.sessions.iter(), announce));
-    let take_next = || {
-        let (sessions, announce) = &mut *queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let queue = &Mutex::new(export.sessions.iter());
+    // Announced under the lock, so that the writer meets the sessions in order.
+    let take_next = |announce: &SyncSender<_>| {
+        let mut sessions = queue.lock().unwrap_or_else(PoisonError::into_inner);
         let (session, (batches, receiver)) = (*sessions.next()?, sync_channel(BATCHES_AHEAD));
         announce.send((session, receiver)).ok().map(|()| (session, batches))
     };
     std::thread::scope(|scope| {
-        for _ in 0..threads.min(export.sessions.len()) {
-            scope.spawn(|| {
-                while let Some((session, batches)) = take_next() {
+        for announce in std::iter::repeat_n(announce, threads.clamp(1, export.sessions.len().max(1))) {
+            scope.spawn(move || {
+                while let Some((session, batches)) = take_next(&announce) {
                     send_rows(export, session, &batches);
                 }
             });
         }
-        announced.into_iter().take(export.sessions.len()).try_for_each(|(session, batches)| {
+        announced.into_iter().try_for_each(|(session, batches)| {
             batches.into_iter().flatten().try_for_each(|row| write(session.agent(), row))
         })
     })
