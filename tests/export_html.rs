@@ -56,6 +56,21 @@ fn a_fork_exported_alone_shows_what_it_inherits_and_stale_pages_go() {
 }
 
 #[test]
+fn exporting_again_removes_stale_images_and_leaves_other_formats_alone() {
+    let world = shop();
+    let write = |format: &str, number: u64| {
+        world.run(&format!("convert home --format {format} --session {} -o export", uuid(number)))
+    };
+    for (format, number) in [("markdown", 5), ("html", 1), ("html", 5)] {
+        write(format, number).success();
+    }
+    let files = world.files("export");
+    let endings: Vec<_> =
+        files.keys().filter(|name| name.contains('/')).filter_map(|name| name.rsplit('.').next()).collect();
+    assert_eq!(endings, ["html", "md"]);
+}
+
+#[test]
 fn a_long_session_is_split_into_pages_and_loses_nothing() {
     let (world, mut rollout) = (World::new(), Rollout::new(1));
     rollout.start().prompt("Start").call("slow", "exec_command", json!({"cmd": "sleep"}));

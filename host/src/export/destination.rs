@@ -17,12 +17,16 @@ const LIST: &str = ".asr-host-export";
 /// A file's size and modification time when we had written it; `None` if we were interrupted.
 type Stamp = Option<(u64, i64)>;
 
+/// By path: each file's stamp, and the format that wrote it.
+type List = BTreeMap<String, (Stamp, String)>;
+
 pub struct Destination {
+    format: &'static str,
     folder: PathBuf,
     main: String,
     /// Goes before the names of other files when the export was named as a file.
     prefix: String,
-    earlier: BTreeMap<String, Stamp>,
+    earlier: List,
     written: Mutex<Written>,
 }
 
@@ -33,7 +37,7 @@ struct Written {
 
 impl Destination {
     /// `path` is the main file itself if `is_file`, and otherwise the folder that gets a file called `main`.
-    pub(super) fn open(path: &Path, main: Option<&str>, is_file: bool) -> Result<Self> {
+    pub(super) fn open(format: &'static str, path: &Path, main: Option<&str>, is_file: bool) -> Result<Self> {
         let path = private::resolve(path)?;
         let (folder, main, prefix) = match (path.parent(), path.file_name().and_then(|name| name.to_str())) {
             (Some(folder), Some(name)) if is_file => (folder.to_owned(), name.to_owned(), format!("{name}.")),
@@ -47,10 +51,11 @@ impl Destination {
         let list = Source::at(folder.join(LIST)).and_then(|list| fs::read_to_string(list.path)).unwrap_or_default();
         let earlier = list
             .lines()
-            .filter_map(|line| serde_json::from_str::<(String, Stamp)>(line).ok())
+            .filter_map(|line| serde_json::from_str::<(String, (Stamp, String))>(line).ok())
             .filter(|(path, _)| is_inside(path))
             .collect();
         Ok(Self {
+            format,
             folder,
             main,
             prefix,
@@ -109,12 +114,12 @@ impl Destination {
             Some(list) => list,
             None => written.list.insert(self.write_list(&self.earlier)?),
         };
-        list.write_all(format!("{}\n", serde_json::to_string(&(path, Stamp::None))?).as_bytes())?;
+        list.write_all(format!("{}\n", serde_json::to_string(&(path, (Stamp::None, self.format)))?).as_bytes())?;
         written.paths.insert(path.to_owned());
         Ok(())
     }
 
-    fn write_list(&self, files: &BTreeMap<String, Stamp>) -> Result<File> {
+    fn write_list(&self, files: &List) -> Result<File> {
         let lines: Vec<_> =
             files.iter().map(|file| serde_json::to_string(&file).map(|line| line + "\n")).collect::<Result<_, _>>()?;
         let mut list = private::create_file(&self.folder.join(LIST))?;
@@ -128,27 +133,22 @@ impl Destination {
 
     fn is_ours(&self, path: &str) -> bool {
         let is_reachable = || self.folder.join(path).canonicalize().is_ok_and(|file| file.starts_with(&self.folder));
-        self.earlier.get(path).is_some_and(|stamp| stamp.is_none() || *stamp == self.stamp(path)) && is_reachable()
+        self.earlier.get(path).is_some_and(|(stamp, _)| stamp.is_none() || *stamp == self.stamp(path)) && is_reachable()
     }
 
-    /// With `removes_stale`, removes the files of the same kinds that an earlier export wrote and this one did not.
+    /// With `removes_stale`, removes the files that an earlier export of this format wrote and this one did not.
     pub(super) fn close(&self, removes_stale: bool) -> Result<()> {
         let written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
         if written.paths.is_empty() {
             return Ok(());
         }
-        let top = |path: &str| path.split('/').next().unwrap_or_default().to_owned();
-        let tops: std::collections::BTreeSet<_> =
-            written.paths.iter().map(|path| (top(path), Path::new(path).extension())).collect();
         let mut files = self.earlier.clone();
-        files.retain(|path, _| {
-            let is_stale = removes_stale
-                && !written.paths.contains(path)
-                && tops.iter().any(|(folder, ending)| *folder == top(path) || *ending == Path::new(path).extension());
+        files.retain(|path, (_, format)| {
+            let is_stale = removes_stale && !written.paths.contains(path) && format == self.format;
             !(is_stale && self.is_ours(path) && fs::remove_file(self.folder.join(path)).is_ok())
         });
-        files.extend(written.paths.iter().map(|path| (path.clone(), self.stamp(path))));
-        files.retain(|path, stamp| stamp.is_some() || !written.paths.contains(path));
+        files.extend(written.paths.iter().map(|path| (path.clone(), (self.stamp(path), self.format.to_owned()))));
+        files.retain(|path, (stamp, _)| stamp.is_some() || !written.paths.contains(path));
         self.write_list(&files).map(drop)
     }
 }

@@ -152,9 +152,9 @@ impl Format {
                 bail!(UsageError(format!("{} cannot go to standard output; name a place with -o", self.name)))
             }
             (Target::Path(_), _) if sessions.is_empty() => {}
-            (Target::Path(path), sink) => {
+            (Target::Path(path), _) => {
                 library.check_output(path)?;
-                export.write_to(path, sink)?;
+                export.write_to(path, self)?;
             }
         }
         let outcome = export.outcome.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -163,7 +163,7 @@ impl Format {
 }
 
 impl<'e> Export<'e> {
-    fn write_to(&mut self, path: &Path, sink: &Sink) -> Result<()> {
+    fn write_to(&mut self, path: &Path, Format { name, sink, .. }: &Format) -> Result<()> {
         let is_file = !path.is_dir() && path.extension().is_some();
         let main = match *sink {
             Sink::PerSession { ending, .. }
@@ -174,7 +174,7 @@ impl<'e> Export<'e> {
             Sink::Lines { file, .. } | Sink::File { file, .. } => Some(file),
             _ => None,
         };
-        self.destination = Some(Destination::open(path, main, is_file && main.is_some())?);
+        self.destination = Some(Destination::open(name, path, main, is_file && main.is_some())?);
         let destination = self.destination()?;
         let written = match *sink {
             Sink::PerSession { ending, write } if main.is_none() => {
