@@ -41,7 +41,7 @@ fn images_are_found_from_wherever_the_document_is() {
 #[test]
 fn formatting_survives() {
     let reply = "1. one\n   - a `b|c`\n   - ~~d~~\n2. two\n\n   ```rust\n   let a = &b < c;\n\n   ```\n\n> *quoted*\n> again\n\n\
-        | a | b |\n|---|---|\n| `x\\|y` | [z](https://example.com/a_(b)) |\n\nsnake_case [note] 2 * 3 <b>bold</b> \
+        | a | b |\n|---|---|\n| `x\\|y` | [z](https://example.com/a_(b)) |\n\nwww.example.com`<b>` https://example.com/?a=1&b=2 &amp;lt; snake_case [note] 2 * 3 <b>bold</b> \
         ![remote](https://example.com/a.png) [file](src/a.rs)\n\n[error]: timeout\n\n```\nnever closed";
     let world = World::new();
     Rollout::new(1).start().prompt("def f():\n    pass").reply(reply).end().turn("a*b\n# c").save(&world);

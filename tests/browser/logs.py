@@ -34,7 +34,7 @@ class Log:
     def respond(self, part: Json, **members: object) -> Self:
         usage = {"input": 1200, "output": 80, "cacheRead": 0, "cacheWrite": 0}
         message = {"role": "assistant", "content": [part], "model": self.model, "usage": usage, "stopReason": "stop"}
-        return self.entry("message", message=message | members)
+        return self.entry("message", message=message | {"responseId": f"{self.name}-{len(self.lines)}"} | members)
 
     def reply(self, text: str) -> Self:
         return self.respond({"type": "text", "text": text})

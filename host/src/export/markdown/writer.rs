@@ -23,6 +23,8 @@ pub struct Writer {
     has_begun: bool,
     /// In a heading or table, which has no line breaks.
     is_one_line: bool,
+    /// The word so far could be a bare URL, which GitHub's readers extend to the next space, over any backtick.
+    may_be_url: bool,
     link: Option<String>,
 }
 
@@ -37,6 +39,7 @@ impl Writer {
     pub fn markup(&mut self, markup: &str) -> &mut Self {
         self.pay();
         self.out.push_str(markup);
+        self.may_be_url &= !markup.ends_with(' ');
         self.is_line_empty = false;
         self
     }
@@ -63,8 +66,10 @@ impl Writer {
             return self;
         }
         let (ticks, space) = ("`".repeat(ticks), if ticks > 1 { " " } else { "" });
-        let apart = if self.out.ends_with('`') { " " } else { "" };
-        self.markup(&format!("{apart}{ticks}{space}{code}{space}{ticks}"))
+        if self.due == 0 && (self.may_be_url || self.out.ends_with('`')) {
+            self.markup(" ");
+        }
+        self.markup(&format!("{ticks}{space}{code}{space}{ticks}"))
     }
 
     /// `url` is safe, or a path of our own. With `!` before it, it is an image.
@@ -204,7 +209,7 @@ impl Writer {
         }
         for left in (0..due).rev() {
             self.out.extend(["\n", if left == 0 { &self.prefix } else { self.prefix.trim_end() }]);
-            self.is_line_empty = true;
+            (self.is_line_empty, self.may_be_url) = (true, false);
         }
     }
 
@@ -266,7 +271,7 @@ impl Writer {
                 b'`' | b'|' => true,
                 b'\\' => after.is_none_or(|after| !after.is_alphanumeric()),
                 b'<' => after != Some(' '),
-                b'&' => after.is_none_or(|after| after != ' ' && after != '&'),
+                b'&' => is_entity(&line[at + 1..]),
                 b'*' | b'~' => !is_between(|letter| letter == ' '),
                 b'_' => !is_between(char::is_alphanumeric),
                 b'!' => after == Some('['),
@@ -281,6 +286,8 @@ impl Writer {
             }
         }
         self.out.push_str(&line[copied..]);
+        let word = line.rsplit(' ').next().unwrap_or_default();
+        self.may_be_url = word.contains([':', '.']) || (self.may_be_url && word.len() == line.len());
     }
 }
 
@@ -300,6 +307,11 @@ fn emphasis(tag: TagEnd) -> &'static str {
         TagEnd::Strikethrough => "~~",
         _ => "",
     }
+}
+
+/// Whether an `&` before `rest` would be read as one.
+fn is_entity(rest: &str) -> bool {
+    rest.trim_start_matches(|letter: char| letter.is_ascii_alphanumeric() || letter == '#').starts_with(';')
 }
 
 fn language<'k>(kind: &'k CodeBlockKind<'_>) -> &'k str {
