@@ -1,8 +1,6 @@
 //! Holds any provider to the contract. `asr-host plugins check` runs the same checks.
 //!
-//! ```ignore
-//! asr_core::testkit::check(asr_core::table!(MyProvider), "tests/home".as_ref()).unwrap();
-//! ```
+//! A provider's test calls [`check`] with the result of [`table!`](crate::table) and a small home.
 
 use std::fs;
 use std::path::Path;
