@@ -124,6 +124,7 @@ fn filters_choose_the_same_sessions_everywhere() {
         ids(world.command().args(["list", "--json", "--current"]).current_dir(world.path("project"))),
         [uuid(900)]
     );
+    assert_eq!(listed("--from ."), listed("--from .codex"));
     assert_eq!(listed("--cwd project"), [uuid(900)]);
     assert_eq!(listed("--since 2026-09-22"), [uuid(900)]);
     assert_eq!(listed("--until 2026-09-21 --provider codex").len(), 3);

@@ -55,6 +55,7 @@ fn a_source_that_shrank_is_current_and_its_longer_past_is_kept() {
     rollout.lines.truncate(10);
     rollout.save(&world);
     assert!(older_versions(&world, &update_like_fresh(&world))[0].text.contains("\"two\""));
+    assert_eq!(world.update("out", "copy").manifest["sessions"], world.update("home", "out").manifest["sessions"]);
     rollout.turn("anew").save(&world);
     assert_eq!(older_versions(&world, &update_like_fresh(&world)).len(), 1);
 }

@@ -97,11 +97,9 @@ fn admit(root: &Path, versions: &mut Vec<Entry>, candidate: Candidate) -> Option
         _ => (versions.iter().map(|held| relation(root, &new, held).unwrap_or(Relation::Diverged)).enumerate()).find(
             |&(at, relation)| match relation {
                 Relation::Same => true,
-                Relation::Longer => at == 0 || Some(at) == predecessor,
+                Relation::Longer => (at == 0 && !is_older_version) || Some(at) == predecessor,
                 // A source that shrank is current; a copy elsewhere that lags behind adds nothing.
-                Relation::Shorter => {
-                    predecessor.is_none() && (!is_older_version || at > 0) && (at == 0 || is_older_version)
-                }
+                Relation::Shorter => predecessor.is_none() && at == 0 && !is_older_version,
                 Relation::Diverged => false,
             },
         ),

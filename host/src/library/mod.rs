@@ -11,7 +11,7 @@ use asr_core::Input;
 use asr_core::client::Client;
 use asr_core::lines::DEFAULT_MAX_LINE;
 use asr_core::record::Summary;
-use asr_core::source::Notice;
+use asr_core::source::{Notice, user_home};
 pub use filter::{Filter, Shard};
 pub(crate) use session::Origin;
 pub use session::Session;
@@ -113,6 +113,20 @@ impl Library {
             return self.add_archive(registry, input.path);
         }
         let mut clients = self.clients(registry)?;
+        // A user's whole home folder, or a backup of one, has the agents' homes in hidden folders.
+        let inner_home = |client: &Client| {
+            let usual = client.info().home.as_ref()?.strip_prefix(user_home()?).ok()?;
+            usual.to_string_lossy().starts_with('.').then(|| input.path.join(usual))
+        };
+        let inner: Vec<_> = clients
+            .iter()
+            .filter_map(|&client| Some((client, inner_home(client).filter(|home| home.exists())?)))
+            .collect();
+        if !inner.is_empty() {
+            return inner
+                .into_iter()
+                .try_for_each(|(client, home)| self.input(&home).map(|input| self.add_home(client, input)));
+        }
         if self.options.providers.len() != 1 {
             clients.retain(|client| {
                 client.recognizes(&input).unwrap_or_else(|error| {

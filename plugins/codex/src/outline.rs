@@ -57,7 +57,7 @@ pub struct Outline {
     pub is_readable: bool,
     tips: Vec<Mark<Option<Tip>>>,
     totals: Vec<Mark<RunningTotal>>,
-    /// Ordinals that a resuming or competing writer used again, as the lowest and highest of each run.
+    /// Ordinals that a resuming or competing writer used again or did not advance, each with the highest before it.
     reused: Vec<(u64, u64)>,
     last_ordinal: Option<u64>,
 }
@@ -84,7 +84,9 @@ impl Outline {
                 end += native.line.bytes;
                 ordinal = native.ordinal.unwrap_or(ordinal);
                 match outline.last_ordinal {
-                    Some(last) if native.ordinal.is_some() && ordinal <= last => outline.reused.push((ordinal, last)),
+                    Some(last) if ordinal <= last && native.line.damage.is_none() => {
+                        outline.reused.push((ordinal, last))
+                    }
                     _ => outline.last_ordinal = native.ordinal.or(outline.last_ordinal),
                 }
                 let before = history.tip;
@@ -103,6 +105,7 @@ impl Outline {
                 outline.totals.extend(RunningTotal::of(native).map(|value| Mark { ordinal, end, value }));
                 ControlFlow::Continue(())
             });
+            outline.reused.dedup();
             Box::new(outline)
         })
     }
