@@ -99,10 +99,16 @@ impl Client {
         for record in batch.records() {
             let line = record.strip_suffix(b"\n").context("a record must end with a newline")?;
             let (kind, id) = type_and_id(line).context("a record must start with its `type` and `id`")?;
-            if !self.info.typed_writers || matches!(kind, b"rewind" | b"compaction") {
+            if !self.info.typed_writers {
                 let document = Document::parse_record(line, Document::default())?;
                 ensure!(document.root().raw().len() == line.len(), "a record must be compact JSON");
                 ensure!(!document.root().get("seq").exists(), "`seq` is the host's to give");
+                rules.check_references(&Record::decode(document.root())?.body)?;
+            } else if matches!(kind, b"rewind" | b"compaction") {
+                // A compaction's `_meta` can be most of a stream, and holds no reference.
+                let before_meta = memchr::memmem::find(line, b",\"_meta\":{").map(|at| [&line[..at], b"}"].concat());
+                let parse = |bytes| Document::parse_record(bytes, Document::default());
+                let document = parse(before_meta.as_deref().unwrap_or(line)).or_else(|_| parse(line))?;
                 rules.check_references(&Record::decode(document.root())?.body)?;
             }
             rules.admit(kind, id)?;

@@ -40,6 +40,7 @@ pub struct Emitter<'e> {
     secrets: Secrets,
     tally: Tally,
     report: Report,
+    skips: Option<fn(&[u8]) -> bool>,
     extends_known: Option<bool>,
     /// The provider was stopped because the host has all that it needs.
     is_satisfied: bool,
@@ -64,6 +65,7 @@ impl<'e> Emitter<'e> {
             secrets,
             tally,
             report,
+            skips: None,
             extends_known: None,
             is_satisfied: false,
         }
@@ -80,7 +82,13 @@ impl<'e> Emitter<'e> {
 
     /// How to read lines within this job's limits. See [`LineFormat::is_record`].
     pub fn line_format(&self, is_record: fn(Value<'_>) -> bool) -> LineFormat {
-        LineFormat { is_record, max_line: self.job.max_line, threads: self.job.threads }
+        LineFormat { is_record, skips: self.skips, max_line: self.job.max_line, threads: self.job.threads }
+    }
+
+    /// From now on, passes over lines for which `skips` holds, judging by their bytes. Has no effect when
+    /// the host needs everything.
+    pub fn skip_lines(&mut self, skips: Option<fn(&[u8]) -> bool>) {
+        self.skips = skips.filter(|_| self.job.need != Need::Everything);
     }
 
     /// A header with the members that every stream has.

@@ -1,10 +1,15 @@
 //! What became of every native line, added up over sessions.
 
 use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
+use anyhow::Result;
 use asr_core::coverage::{Coverage, Fate, Row, UnknownMember};
+use asr_core::parallel;
 use asr_core::record::Summary;
 use serde::Serialize;
+
+use crate::archive::Entry;
 
 /// The content of `coverage.json`.
 #[derive(Debug, Default, Serialize)]
@@ -52,6 +57,19 @@ impl Count {
 }
 
 impl CoverageReport {
+    /// The coverage of an archive's streams.
+    pub(crate) fn of_entries(entries: &[&Entry], threads: usize) -> Result<Self> {
+        let blocks: Vec<_> = entries.chunks(256).collect();
+        let report = Mutex::new(Self::default());
+        let added = parallel::map(&blocks, threads, |block| {
+            let parsed = block.iter().map(|entry| entry.coverage()).collect::<Result<Vec<_>>>()?;
+            let mut report = report.lock().unwrap_or_else(PoisonError::into_inner);
+            block.iter().zip(&parsed).for_each(|(entry, coverage)| report.add(&entry.agent, &entry.summary, coverage));
+            Ok(())
+        });
+        added.into_iter().collect::<Result<()>>().map(|()| report.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
     pub fn add(&mut self, agent: &str, summary: &Summary, coverage: &Coverage) {
         let provider = slot(&mut self.providers, agent);
         provider.sessions += 1;

@@ -16,7 +16,8 @@ pub fn largest_first<R: Send>(
 ) -> Vec<R> {
     let total = sessions.iter().map(|session| u128::from(session.size())).sum::<u128>().max(1);
     let mut order: Vec<_> = (0..sessions.len()).collect();
-    order.sort_by_key(|&index| std::cmp::Reverse(sessions[index].size()));
+    // Small sessions stay in their order, in which their files and their plans lie close together.
+    order.sort_by_cached_key(|&index| std::cmp::Reverse(sessions[index].size() >> 18));
     let results = parallel::map(&order, threads, |&index| {
         let share = (u128::from(sessions[index].size()) * threads as u128).div_ceil(total);
         work(sessions[index], (share as usize).max(1))

@@ -66,6 +66,11 @@ fn a_packed_archive_is_updated_in_place_and_is_an_input() {
     Rollout::new(2).turn("later").save(&world);
     world.run("convert home -o packed/all.tar.zst").success();
     world.run("validate packed/all.tar.zst").success();
+    std::fs::create_dir(world.path("tmp")).unwrap();
+    world
+        .finish(world.command().args(["list", "--from", "packed/all.tar.zst"]).env("TMPDIR", world.path("tmp")))
+        .success();
+    assert!(world.files("tmp").is_empty());
     assert_eq!(world.files("packed").into_keys().collect::<Vec<_>>(), ["all.tar.zst"]);
     assert_eq!(world.update("packed/all.tar.zst", "out").prompts(), ["look", "<image>", "<image>", "later"]);
 }

@@ -75,6 +75,28 @@ fn a_fork_does_not_count_the_total_that_it_starts_from() {
 }
 
 #[test]
+fn the_usage_query_passes_over_the_conversation_but_not_over_a_record_glued_to_it() {
+    let (world, mut rollout) = (World::new(), Rollout::legacy(1));
+    rollout.start().output("c", &"output ".repeat(20_000)).output("c", "torn").spend(100, 10);
+    rollout
+        .shown(json!({"type": "EnteredReviewMode", "id": "r"}))
+        .spend(900, 90)
+        .shown(json!({"type": "ExitedReviewMode", "id": "r"}));
+    // In the order of keys that Codex writes.
+    let spelled = |line: &Value| {
+        let payload = line["payload"].to_string();
+        let typed =
+            line["payload"].get("type").map_or(payload.clone(), |kind| format!("{{\"type\":{kind},{}", &payload[1..]));
+        format!("{{\"timestamp\":{},\"type\":{},\"payload\":{typed}}}\n", line["timestamp"], line["type"])
+    };
+    let text: String = rollout.lines.iter().map(spelled).collect();
+    world.write(rollout.path(), text.replace("torn\",\"type\":\"function_call_output\"}}\n", "to"));
+    let converted = world.convert("codex");
+    assert_eq!((converted.tokens(), converted.only().all("gap").len()), ((100, 10), 1));
+    assert_eq!(world.run("usage --from home --json").json()["total"]["total"], 110);
+}
+
+#[test]
 fn rate_limits_become_a_quota() {
     let limits = json!({
         "plan_type": "pro", "primary": {"used_percent": 12.5, "window_minutes": 300, "resets_at": 1_800_000_000},

@@ -43,15 +43,14 @@ fn find_by_blocks(bytes: &[u8], mut at: usize) -> Option<StringEnd> {
                 &padded
             }
         };
-        let lanes: [u8x16; 4] = std::array::from_fn(|index| u8x16::from_array(block.as_chunks::<16>().0[index]));
+        let lanes = split(block);
         let quotes = bitmask(lanes, |lane| equal(lane, b'"'));
         let backslashes = bitmask(lanes, |lane| equal(lane, b'\\'));
         let escaped = escapes.next(backslashes);
         let closing = quotes & !escaped;
         let inside = closing.wrapping_sub(1) & !closing;
 
-        let lowest = lanes[0].min(lanes[1]).min(lanes[2].min(lanes[3]));
-        if control(lowest).to_bitmask() != 0 && bitmask(lanes, control) & inside != 0 {
+        if has_control(lanes).to_bitmask() != 0 && bitmask(lanes, control) & inside != 0 {
             return None;
         }
         let common = quotes | backslashes | bitmask(lanes, |lane| equal(lane, b'n') | equal(lane, b't'));
@@ -67,7 +66,27 @@ fn find_by_blocks(bytes: &[u8], mut at: usize) -> Option<StringEnd> {
             return Some(StringEnd { quote: at + closing.trailing_zeros() as usize, has_escapes });
         }
         at += 64;
+        // No escape so far suggests base64, which can go on for megabytes.
+        if !has_escapes {
+            at += bytes.get(at..)?.as_chunks::<64>().0.iter().take_while(|block| is_plain(split(block))).count() * 64;
+        }
     }
+}
+
+#[inline(always)]
+fn split(block: &[u8; 64]) -> [u8x16; 4] {
+    std::array::from_fn(|index| u8x16::from_array(block.as_chunks::<16>().0[index]))
+}
+
+#[inline(always)]
+fn has_control(lanes: [u8x16; 4]) -> u8x16 {
+    control(lanes[0].min(lanes[1]).min(lanes[2].min(lanes[3])))
+}
+
+#[inline(always)]
+fn is_plain(lanes: [u8x16; 4]) -> bool {
+    lanes.iter().fold(has_control(lanes), |stops, &lane| stops | equal(lane, b'"') | equal(lane, b'\\')).to_bitmask()
+        == 0
 }
 
 /// Tells which bytes follow an odd run of backslashes, by the subtraction that simdjson describes.

@@ -73,7 +73,15 @@ impl<'s> Chunker<'s> {
             let mut at = 0;
             while at < end {
                 self.lines += 1;
-                at = chunk.add_line(self.lines, at..end, self.format.max_line, self.format.is_record);
+                let rest = &chunk.bytes[at..end];
+                at = match self
+                    .format
+                    .skips
+                    .and_then(|skips| memchr::memchr(b'\n', rest).filter(|&length| skips(&rest[..length])))
+                {
+                    Some(length) => at + length + 1,
+                    None => chunk.add_line(self.lines, at..end, self.format.max_line, self.format.is_record),
+                };
             }
             if self.ended {
                 chunk.drop_unfinished(|| self.source.has_changed());

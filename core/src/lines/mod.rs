@@ -130,6 +130,8 @@ impl HeldLine {
 pub struct LineFormat {
     /// Tells a whole record from an object inside one. Consulted only to recover records from a damaged line.
     pub is_record: fn(Value<'_>) -> bool,
+    /// Lines for which this holds are passed over without being scanned or counted.
+    pub skips: Option<fn(&[u8]) -> bool>,
     pub max_line: usize,
     pub threads: usize,
 }
@@ -139,7 +141,7 @@ pub type ReadError = std::io::Error;
 
 impl LineFormat {
     pub fn new(is_record: fn(Value<'_>) -> bool, max_line: usize) -> Self {
-        Self { is_record, max_line, threads: 1 }
+        Self { is_record, skips: None, max_line, threads: 1 }
     }
 
     /// Looks through a file without counting its lines, until `visit` breaks. For the pass that writes

@@ -53,14 +53,11 @@ impl<'s> BlobStore<'s> {
     /// The record as the archive holds it, or `None` if that is the record as it is. Adds its blobs to `used`.
     #[inline]
     pub fn extract(&self, record: &[u8], used: &mut BTreeSet<String>) -> Result<Option<Json<'static>>> {
-        let has_blob_key = BLOB_KEY.find(record).is_some();
-        if !has_blob_key && !may_hold_media(record) {
+        if !may_hold_media(record) && BLOB_KEY.find(record).is_none() {
             return Ok(None);
         }
         let document = Document::parse_record(record, Document::default())?;
-        let escaped = has_blob_key
-            .then(|| document.root().rewrite_keys(|key| is_blob_key(key.escaped()).then(|| format!("${key}"))))
-            .flatten();
+        let escaped = document.root().rewrite_keys(|key| is_blob_key(key.escaped()).then(|| format!("${key}")));
         let document = escaped.as_ref().map_or(document, Json::document);
         let model_state = model_state(document.root());
         let mut failure = None;

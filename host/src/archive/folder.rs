@@ -149,6 +149,10 @@ impl Folder {
                 .iter()
                 .filter(|path| !named.contains(path))
                 .for_each(|path| _ = fs::remove_file(self.root.join(path)));
+            // This fails, as it should, for a folder that holds an older version.
+            let versions = self.root.join(layout::VERSIONS);
+            fs::read_dir(&versions).into_iter().flatten().flatten().for_each(|agent| _ = fs::remove_dir(agent.path()));
+            _ = fs::remove_dir(versions);
         }
         Ok(())
     }
@@ -170,10 +174,7 @@ impl Folder {
         let older: Vec<_> = ledger.sessions().flat_map(|versions| versions.iter().skip(1)).collect();
         let (coverage, manifest) = (partial(COVERAGE), partial(MANIFEST));
         self.write(&coverage, |out| {
-            let mut report = CoverageReport::default();
-            for entry in &current {
-                report.add(&entry.agent, &entry.summary, &entry.coverage()?);
-            }
+            let report = CoverageReport::of_entries(&current, self.threads)?;
             serde_json::to_writer_pretty(&mut *out, &report)?;
             Ok(writeln!(out)?)
         })?;

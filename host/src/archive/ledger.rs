@@ -63,6 +63,9 @@ impl Ledger {
     }
 
     pub fn versions(&self, (agent, id): (&str, &str)) -> &[Entry] {
+        if self.sessions.is_empty() {
+            return &[];
+        }
         self.sessions.get(&(agent.to_owned(), id.to_owned())).map_or(&[], Vec::as_slice)
     }
 

@@ -37,7 +37,7 @@ pub struct Archive {
     /// The folder that holds the files, with links resolved.
     root: PathBuf,
     manifest: Manifest,
-    _unpacked: Option<tempfile::TempDir>,
+    unpacked: Option<tempfile::TempDir>,
 }
 
 impl Archive {
@@ -49,7 +49,7 @@ impl Archive {
     pub fn open(path: &Path) -> Result<Self> {
         let unpacked = packed::is_packed(path).then(|| packed::unpack_to_scratch(path)).transpose()?;
         let root = crate::private::resolve(unpacked.as_ref().map_or(path, |folder| folder.path()))?;
-        Ok(Self { path: path.to_owned(), manifest: Manifest::read(&root, path)?, root, _unpacked: unpacked })
+        Ok(Self { path: path.to_owned(), manifest: Manifest::read(&root, path)?, root, unpacked })
     }
 
     pub fn path(&self) -> &Path {
@@ -63,6 +63,11 @@ impl Archive {
     /// The current versions, then the older ones.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.manifest.entries()
+    }
+
+    /// Whether dropping it removes a temporary folder.
+    pub(crate) fn is_unpacked(&self) -> bool {
+        self.unpacked.is_some()
     }
 
     pub(crate) fn root(&self) -> &Path {

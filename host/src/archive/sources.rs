@@ -1,16 +1,15 @@
 //! The manifest's account of native files.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use asr_core::source::{Notice, Source, SourceStatus};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::SourceRow;
 use crate::{Library, Session};
 
 pub struct Sources {
-    rows: BTreeMap<OsString, SourceRow>,
+    rows: HashMap<OsString, SourceRow>,
     has_changed: bool,
 }
 
@@ -28,7 +27,7 @@ impl Sources {
         };
         let before = rows.len();
         let kept = rows.into_iter().filter(|row| present.contains(row.path.as_os_str()) || !is_covered(row));
-        let rows: BTreeMap<_, _> = kept.map(|row| (row.path.clone().into_os_string(), row)).collect();
+        let rows: HashMap<_, _> = kept.map(|row| (row.path.clone().into_os_string(), row)).collect();
         let mut sources = Self { has_changed: rows.len() != before, rows };
 
         for row in library.archives().iter().flat_map(|archive| &archive.manifest().sources) {
@@ -77,7 +76,9 @@ impl Sources {
     }
 
     pub fn rows(&self) -> Vec<&SourceRow> {
-        self.rows.values().collect()
+        let mut rows: Vec<_> = self.rows.values().collect();
+        rows.sort_unstable_by_key(|row| row.path.as_os_str());
+        rows
     }
 }
 

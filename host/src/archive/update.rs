@@ -114,7 +114,10 @@ impl Run<'_> {
         if has_changed {
             folder.commit(&mut ledger, &sources.rows(), written)?;
         }
-        Ok((Outcome { gone: gone.unwrap_or(0), superseded: ledger.superseded, ..outcome }, has_changed))
+        let outcome = Outcome { gone: gone.unwrap_or(0), superseded: ledger.superseded, ..outcome };
+        // Freeing thousands of entries takes as long as a rerun that finds nothing to do.
+        _ = std::thread::Builder::new().spawn(move || drop((ledger, sources)));
+        Ok((outcome, has_changed))
     }
 }
 

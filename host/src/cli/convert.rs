@@ -41,6 +41,7 @@ pub fn run(global: &Global, args: &Convert, out: &mut Stdout) -> Result<Verdict>
         bail!("found no session in {}; check the path, --provider and the filters", paths.join(", "));
     }
     terminal::note(&summary(&outcome, output));
+    library.abandon();
     Ok(Verdict::unless(outcome.has_failed() || (args.strict && !outcome.gaps.is_empty())))
 }
 

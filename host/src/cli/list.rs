@@ -52,9 +52,7 @@ pub fn run(global: &Global, args: &List, out: &mut Stdout) -> Result<Verdict> {
         print(&listed, &order, &args.query.filters.zone(), out)?;
     }
     let verdict = report::query(&outcome, listed.is_empty());
-    // The process ends here; freeing thousands of entries one by one would take a good part of its time.
-    drop(listed);
-    std::mem::forget(library);
+    library.abandon();
     verdict
 }
 

@@ -213,6 +213,13 @@ impl Library {
         (summaries.collect(), outcome)
     }
 
+    /// For a process that is about to end, and need not free thousands of sessions one by one.
+    pub(crate) fn abandon(self) {
+        if !self.archives.iter().any(|archive| archive.is_unpacked()) {
+            std::mem::forget(self);
+        }
+    }
+
     /// Refuses an output that lies inside an input, where the next run would read it or an agent delete it.
     pub(crate) fn check_output(&self, out: &Path) -> Result<()> {
         let resolved = private::resolve(out)?;

@@ -1,5 +1,7 @@
 //! Who wrote a part of a message. Much of what has the role `user` was written by the harness.
 
+use std::borrow::Cow;
+
 use asr_core::json::{Text, Value};
 use asr_core::record::{Author, Origin};
 
@@ -107,7 +109,11 @@ pub fn image_label(text: &Text<'_>) -> Option<Authorship> {
 pub fn is_contextual(message: Value<'_>) -> bool {
     match message.get("role").tag() {
         "user" => texts(message).filter(may_be_marked).any(|text| contextual_tag(text.decode().trim()).is_some()),
-        "developer" => texts(message).any(|text| opening_tag(text.start(64).trim_start(), DEVELOPER_TAGS).is_some()),
+        "developer" => texts(message).any(|text| {
+            let start =
+                if text.escaped().starts_with(['\\', ' ']) { text.start(64).into() } else { Cow::from(text.escaped()) };
+            opening_tag(start.trim_start(), DEVELOPER_TAGS).is_some()
+        }),
         _ => false,
     }
 }
@@ -140,7 +146,7 @@ fn contextual_tag(text: &str) -> Option<&'static str> {
 
 fn opening_tag(text: &str, tags: &[&'static str]) -> Option<&'static str> {
     let rest = text.strip_prefix('<')?;
-    tags.iter().copied().find(|tag| starts_with(rest, tag) && rest[tag.len()..].starts_with(['>', ' ']))
+    tags.iter().copied().find(|tag| starts_with(rest, tag) && rest[tag.len()..].starts_with(['>', ' ', '\\']))
 }
 
 fn starts_with(text: &str, start: &str) -> bool {

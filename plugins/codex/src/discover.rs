@@ -38,6 +38,7 @@ fn is_log(name: &str) -> bool {
 pub fn discover(input: &Input) -> Discovery<Thread> {
     let format = LineFormat::new(is_record, input.max_line);
     let root = enclosing_home(&input.path);
+    let is_whole_home = root == Some(&input.path);
     let mut notices = Vec::new();
     let mut copies = BTreeMap::<(String, bool, String), Vec<Rollout>>::new();
     for source in find_sources(input, root, &mut notices) {
@@ -48,7 +49,7 @@ pub fn discover(input: &Input) -> Discovery<Thread> {
     }
     let mut threads = Vec::<Found>::new();
     for copies in copies.into_values() {
-        let is_named = copies.iter().any(|copy| copy.source.path.starts_with(&input.path));
+        let is_named = is_whole_home || copies.iter().any(|copy| copy.source.path.starts_with(&input.path));
         let distinct: Vec<_> = distinct(copies, format, &mut notices).into_iter().map(Segment::new).collect();
         match threads.last_mut().filter(|found| found.thread() == distinct[0].rollout.thread) {
             Some(found) => {
@@ -63,7 +64,7 @@ pub fn discover(input: &Input) -> Discovery<Thread> {
     let mut stores = root.map(|root| Stores::read(root, format, &mut notices)).unwrap_or_default();
     let segments = threads.iter().flat_map(|found| &found.segments).map(|copies| &copies[0]);
     let home = Arc::new(Home::new(segments, format, stores.is_broken));
-    if let Some(root) = root.filter(|root| *root == input.path) {
+    if let Some(root) = root.filter(|_| is_whole_home) {
         notices.extend(missing(&stores, &home, root, &notices));
     }
     let sessions = threads.iter().flat_map(|found| found.plans(&home, &mut stores)).collect();

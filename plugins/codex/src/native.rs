@@ -1,7 +1,10 @@
 //! A rollout line of any generation, in one form.
 
+use std::sync::LazyLock;
+
 use asr_core::json::{Text, Value};
 use asr_core::lines::Line;
+use memchr::memmem::Finder;
 
 const PASSTHROUGH: &str = "internal_chat_message_metadata_passthrough";
 
@@ -85,4 +88,28 @@ pub fn texts(message: Value<'_>) -> impl Iterator<Item = Text<'_>> {
 /// Bare items also occur inside other lines, so only what has an envelope is recovered from a damaged line.
 pub fn is_record(value: Value<'_>) -> bool {
     ["timestamp", "type", "payload"].iter().all(|key| value.get(key).exists()) || value.get("record_type").exists()
+}
+
+/// Whether a line, as Codex itself spells it, is tool traffic, reasoning or a UI item, and nothing else.
+pub fn is_conversation(line: &[u8]) -> bool {
+    static SECOND_RECORD: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(r#"{"timestamp":"#));
+    const AFTER_TIMESTAMP: usize = r#"{"timestamp":"2027-01-01T00:00:00.000Z","#.len();
+    let mut rest = line.get(AFTER_TIMESTAMP..).unwrap_or_default();
+    if let Some(ordinal) = rest.strip_prefix(br#""ordinal":"#) {
+        rest = ordinal.splitn(2, |&byte| byte == b',').nth(1).unwrap_or_default();
+    }
+    let is_bulk = if let Some(item) = rest.strip_prefix(br#""type":"response_item","payload":{"type":""#) {
+        !item.starts_with(b"message")
+    } else if let Some(event) = rest.strip_prefix(br#""type":"event_msg","payload":{"type":""#) {
+        static REVIEW: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("ReviewMode\""));
+        let is_item = event.starts_with(b"item_completed\"") && REVIEW.find(&event[..event.len().min(400)]).is_none();
+        is_item
+            || [&b"agent_"[..], b"exec_command_end", b"patch_apply_end", b"mcp_"]
+                .iter()
+                .any(|kind| event.starts_with(kind))
+    } else {
+        false
+    };
+    // Another record may be glued to this one.
+    is_bulk && SECOND_RECORD.find(rest).is_none()
 }

@@ -43,7 +43,9 @@ impl Rollout {
 /// The thread and rollout IDs in `rollout-<time>-<thread>[_<rollout>].jsonl`.
 pub fn ids_in_name(name: &str) -> Option<(&str, &str)> {
     let rest = name.strip_prefix("rollout-")?;
-    let (at, thread) = (0..rest.len()).find_map(|at| Some((at, uuid_at(rest, at)?)))?;
+    let (at, thread) = memchr::memchr_iter(b'-', rest.as_bytes())
+        .filter_map(|dash| dash.checked_sub(8))
+        .find_map(|at| Some((at, uuid_at(rest, at)?)))?;
     let rollout = rest[at + UUID_LEN..].strip_prefix('_').and_then(|suffix| uuid_at(suffix, 0));
     Some((thread, rollout.unwrap_or(thread)))
 }

@@ -8,14 +8,14 @@ use asr_core::json::{Document, Value};
 use asr_core::lines::{HeldLine, Line, Place, ReadError};
 use asr_core::record::*;
 use asr_core::source::SourceStatus;
-use asr_core::{Emitter, Result, anyhow};
+use asr_core::{Emitter, Need, Result, anyhow};
 
 use crate::header::{self, IdentityRecovery, ThreadFacts};
 use crate::home::{Home, Segment};
 use crate::lineage::{self, Start};
 use crate::lookahead::Lookahead;
 use crate::map::{Mapper, loss, slot};
-use crate::native::{Native, is_record};
+use crate::native::{Native, is_conversation, is_record};
 use crate::outline::Base;
 use crate::rollout::{Rollout, ids_in_name};
 use crate::stores::ThreadState;
@@ -65,6 +65,7 @@ impl std::fmt::Display for Unidentified {
 impl<'w> Walk<'w> {
     fn segment(&mut self, index: usize, out: &mut Emitter<'_>) -> Result<()> {
         let rollout = self.mapper.enter_segment(index);
+        out.skip_lines((out.need() == Need::Usage && self.is_worth_skipping_in(rollout)).then_some(is_conversation));
         let (mut lookahead, mut start, mut last_line) = (Lookahead::default(), None, 0);
         let each_line = |out: &mut Emitter<'_>, line: Line<'_>| {
             let native = Native::new(line);
@@ -111,6 +112,16 @@ impl<'w> Walk<'w> {
             ..Start::default()
         });
         Ok(())
+    }
+
+    /// Usage is counted without the conversation, except where a base may be missing and only the model's first
+    /// output tells an inherited total from a new one.
+    fn is_worth_skipping_in(&self, rollout: &Rollout) -> bool {
+        const SMALLEST: u64 = 64 << 10;
+        let header = || self.thread.home.format.first_line(&rollout.source).ok().flatten();
+        rollout.source.size >= SMALLEST
+            && !rollout.is_revert()
+            && header().is_some_and(|header| Base::of(Native::new(header.line()).payload).is_none())
     }
 
     /// Writes the header or the rewind that opens a segment. Also returns whether that used up the line.

@@ -173,7 +173,7 @@ impl<'m> Mapper<'m> {
         if let Some(damage) = native.line.damage {
             return self.damaged(native, damage, out);
         }
-        self.in_review &= !matches!(native.kind, "response_item" | "turn_context");
+        self.in_review &= !matches!((native.kind, native.subtype), ("response_item", "message") | ("turn_context", _));
         self.usage.observe(native);
         let is_needed = match out.need() {
             Need::Usage => usage::bears_on_usage(native),
