@@ -23,7 +23,9 @@ fn split(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn name_in(json: &[u8], keys: &[&str]) -> Option<String> {
     let document = Document::parse_bytes(json).ok()?;
     let name = keys.iter().fold(document.root(), |value, key| value.get(key)).tag();
-    ((1..60).contains(&name.len()) && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter))).then(|| name.into())
+    ((1..60).contains(&name.len())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter)))
+    .then(|| name.into())
 }
 
 pub fn numbered_files<'b>(stem: &str, bytes: &'b [u8]) -> Files<'b> {
@@ -34,8 +36,16 @@ pub fn numbered_files<'b>(stem: &str, bytes: &'b [u8]) -> Files<'b> {
 pub fn codex_files(bytes: &[u8]) -> Files<'_> {
     let mut threads = Vec::new();
     let mut name = |file: &[u8]| {
-        let thread = file.split(|&byte| byte == b'\n').next().and_then(|header| name_in(header, &["payload", "id"])).unwrap_or_default();
-        let revert = if threads.contains(&thread) { format!("_01a00000-0000-7000-8000-{:012}", threads.len()) } else { String::new() };
+        let thread = file
+            .split(|&byte| byte == b'\n')
+            .next()
+            .and_then(|header| name_in(header, &["payload", "id"]))
+            .unwrap_or_default();
+        let revert = if threads.contains(&thread) {
+            format!("_01a00000-0000-7000-8000-{:012}", threads.len())
+        } else {
+            String::new()
+        };
         threads.push(thread.clone());
         format!("sessions/rollout-2027-01-01T00-00-00-{thread}{revert}.jsonl")
     };
@@ -66,7 +76,8 @@ fn folder_of(files: Files<'_>) -> tempfile::TempDir {
 }
 
 fn read_all(path: &Path, providers: Vec<String>) -> asr_host::Result<()> {
-    let library = Library::open(&REGISTRY, &[path.into()], ReadOptions { providers, threads: 1, ..ReadOptions::default() })?;
+    let library =
+        Library::open(&REGISTRY, &[path.into()], ReadOptions { providers, threads: 1, ..ReadOptions::default() })?;
     assert!(library.failures().is_empty(), "{:?}", library.failures());
     for session in library.select(&Filter::default())? {
         let transcript = Transcript::read(session, 1, Some(&REDACTOR))?;
