@@ -40,6 +40,7 @@ fn planted() -> Vec<String> {
         "password=Zq9",
         "eyJhbGciOiJI.eyJzdWIiOiIx.#",
         "MYSQL_PWD=#",
+        "\x1b[31mDB_PASSWORD\x1b[m\x1b[K=#",
     ];
     let prefixed = prefixed.map(|(prefix, length)| format!("use {prefix}{} here", filler(length)));
     prefixed.into_iter().chain(framed.map(|frame| frame.replace('#', &filler(24)))).collect()

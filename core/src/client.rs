@@ -98,7 +98,10 @@ impl Client {
         );
         for record in batch.records() {
             let line = record.strip_suffix(b"\n").context("a record must end with a newline")?;
-            let (kind, id) = type_and_id(line).context("a record must start with its `type` and `id`")?;
+            let (kind, id) = line
+                .strip_prefix(b"{")
+                .and_then(type_and_id)
+                .context("a record must start with its `type` and `id`")?;
             if !self.info.typed_writers {
                 let document = Document::parse_record(line, Document::default())?;
                 ensure!(document.root().raw().len() == line.len(), "a record must be compact JSON");
@@ -121,18 +124,14 @@ impl Client {
     }
 }
 
-/// The `type` and `id`, as written, of a record without `seq`.
-pub fn type_and_id(record: &[u8]) -> Option<(&[u8], &[u8])> {
+/// The `type` and `id`, as written, from the members of a record without `seq`.
+pub fn type_and_id(members: &[u8]) -> Option<(&[u8], &[u8])> {
     fn string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-        let mut is_escaped = false;
-        let end = bytes.iter().position(|&byte| {
-            let closes = byte == b'"' && !is_escaped;
-            is_escaped = byte == b'\\' && !is_escaped;
-            closes
-        })?;
+        let is_escaped = |at: usize| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+        let end = (0..bytes.len()).find(|&at| bytes[at] == b'"' && !is_escaped(at))?;
         Some(bytes.split_at(end))
     }
-    let (kind, rest) = string(record.strip_prefix(b"{\"type\":\"")?)?;
+    let (kind, rest) = string(members.strip_prefix(b"\"type\":\"")?)?;
     Some((kind, string(rest.strip_prefix(b"\",\"id\":\"")?)?.0))
 }
 
@@ -166,5 +165,6 @@ fn call<R: DeserializeOwned>(
         std::panic::resume_unwind(panic);
     }
     let reply = reply.into_result().map_err(|error| anyhow!("{error}"))?;
-    serde_json::from_slice(&reply).with_context(|| format!("its reply to `{method}` cannot be read"))
+    serde_json::from_str(simdutf8::basic::from_utf8(&reply)?)
+        .with_context(|| format!("its reply to `{method}` cannot be read"))
 }

@@ -3,8 +3,9 @@
 //! The owner is the session without fork evidence, then the earliest, then the one with the lowest ID.
 //! Everywhere else the item is a copy, which gets `copiedFrom` and is never counted.
 
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+use std::hash::Hasher;
 
+use crate::hash::{Hasher64, xxh3_64};
 use crate::lines::{LineFormat, is_prefix};
 use crate::source::Source;
 
@@ -22,12 +23,12 @@ impl Key {
     /// For an item known only by several facts together, such as its creation time, role, text and usage.
     /// Pass decoded text, since a copy may be escaped differently.
     pub fn of_facts<Fact: AsRef<[u8]>>(facts: impl IntoIterator<Item = Fact>) -> Self {
-        let mut hasher = Xxh3Default::new();
+        let mut hasher = Hasher64::new();
         for fact in facts {
-            hasher.update(&(fact.as_ref().len() as u64).to_le_bytes());
-            hasher.update(fact.as_ref());
+            hasher.write(&(fact.as_ref().len() as u64).to_le_bytes());
+            hasher.write(fact.as_ref());
         }
-        Self(hasher.digest())
+        Self(hasher.finish())
     }
 }
 

@@ -84,6 +84,8 @@ impl Tally {
                 if self.types.len() >= MOST_NAMES || self.name.len() > LONGEST_NAME {
                     OTHER_NAMES.clone_into(&mut self.name);
                 }
+                // Enough for the types of an ordinary session, so that the table is not built four times.
+                self.types.reserve(24_usize.saturating_sub(self.types.len()));
                 self.types.entry(self.name.clone()).or_default()
             }
         };

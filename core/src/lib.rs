@@ -9,6 +9,7 @@ pub mod copies;
 pub mod coverage;
 mod emitter;
 mod export;
+pub mod hash;
 pub mod json;
 pub mod lines;
 pub mod parallel;

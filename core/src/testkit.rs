@@ -5,9 +5,9 @@
 use std::fs;
 use std::path::Path;
 
+use crate::hash::Hasher128;
 use anyhow::{Context, Result, ensure};
 use asr_abi::ProviderTableRef;
-use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::client::Client;
 use crate::json::{Decode, Document};
@@ -56,18 +56,18 @@ fn convert_all(client: &Client, home: &Path, threads: usize) -> Result<(Checked,
     let found = client.discover(&Input { threads, ..Input::new(home) })?;
     let (mut checked, mut digest) = (Checked::default(), 0_u128);
     for (index, listing) in found.sessions.iter().enumerate() {
-        let (mut hasher, records_before) = (Xxh3Default::new(), checked.records);
+        let (mut hasher, records_before) = (Hasher128::new(), checked.records);
         let report = client.convert(&Job { handle: found.handle, index, threads, ..Job::default() }, |batch| {
             batch.records().try_for_each(|record| {
                 Record::decode(Document::parse_record(record.trim_ascii_end(), Document::default())?.root())?;
-                hasher.update(record);
+                hasher.write(record);
                 checked.records += 1;
                 Ok(())
             })
         });
         checked.lines += report.with_context(|| format!("session {}", listing.session_id))?.coverage.lines;
         checked.sessions += usize::from(checked.records > records_before);
-        digest = digest.wrapping_add(hasher.digest128());
+        digest = digest.wrapping_add(hasher.finish_128());
     }
     client.release(found.handle);
     Ok((checked, digest))

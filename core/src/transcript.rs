@@ -3,8 +3,8 @@
 //! A provider [adds](Transcript::add) every record that it writes, and says which of them the model should
 //! hold. [`Transcript::settle`] gives the record that takes a reader there.
 
+use crate::hash::xxh3_64_with_seed;
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::json::{Nullable, Text};
 use crate::record::{Body, Compaction, CompactionKind, Envelope, Kept, Replacement, Rewind, RewindReason};

@@ -1,6 +1,7 @@
 //! Running sessions in parallel.
 
 use std::io::Write;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use anyhow::Result;
 use asr_core::parallel;
@@ -14,14 +15,11 @@ pub fn largest_first<R: Send>(
     threads: usize,
     work: impl Fn(&Session, usize) -> R + Sync,
 ) -> Vec<R> {
-    let total = sessions.iter().map(|session| u128::from(session.size())).sum::<u128>().max(1);
+    let share = thread_shares(sessions, threads);
     let mut order: Vec<_> = (0..sessions.len()).collect();
     // Small sessions stay in their order, in which their files and their plans lie close together.
     order.sort_by_cached_key(|&index| std::cmp::Reverse(sessions[index].size() >> 18));
-    let results = parallel::map(&order, threads, |&index| {
-        let share = (u128::from(sessions[index].size()) * threads as u128).div_ceil(total);
-        work(sessions[index], (share as usize).max(1))
-    });
+    let results = parallel::map(&order, threads, |&index| work(sessions[index], share(sessions[index])));
     let mut results: Vec<_> = order.into_iter().zip(results).collect();
     results.sort_by_cached_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
@@ -32,7 +30,7 @@ pub fn waves<'w, 's>(mut sessions: &'w [&'s Session], bytes: u64) -> impl Iterat
     std::iter::from_fn(move || {
         let mut total = 0_u64;
         let fitting = sessions.iter().take_while(|session| {
-            total = total.saturating_add(session.expanded_size());
+            total = total.saturating_add(session.size());
             total <= bytes
         });
         let wave;
@@ -49,39 +47,61 @@ pub fn in_order<R: Send>(
     out: &mut dyn Write,
     work: impl Fn(&Session, usize, &mut dyn Write) -> Result<R> + Sync,
 ) -> Result<Vec<Result<R>>> {
-    const BUFFERED_BYTES: u64 = 24 << 20;
-    let mut results = Vec::with_capacity(sessions.len());
-    for wave in waves(sessions, BUFFERED_BYTES) {
-        if let [only] = wave {
-            let mut watched = Watched { out, failure: None };
-            results.push(work(only, threads, &mut watched));
-            watched.failure.map_or(Ok(()), Err)?;
-            continue;
+    const PIECES_AHEAD: usize = 32;
+    let share = thread_shares(sessions, threads);
+    let (announce, begun) = mpsc::sync_channel(4 * threads);
+    let queue = Mutex::new((sessions.iter(), announce));
+    let begin_next = move || {
+        let (rest, announce) = &mut *queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let (session, (send, pieces)) = (rest.next()?, mpsc::sync_channel(PIECES_AHEAD));
+        announce.send(pieces).ok().map(|()| (session, Pieces { buffer: Vec::new(), send }))
+    };
+    std::thread::scope(|scope| {
+        // The workers share the only announcing end, so the loop below ends even if they all panic.
+        let begin_next = Arc::new(begin_next);
+        for begin_next in std::iter::repeat_n(begin_next, threads.min(sessions.len())) {
+            let (work, share) = (&work, &share);
+            scope.spawn(move || {
+                while let Some((session, mut pieces)) = begin_next() {
+                    let result = work(session, share(session), &mut pieces);
+                    _ = pieces.send.send((pieces.buffer, Some(result)));
+                }
+            });
         }
-        for (result, output) in largest_first(wave, threads, |session, threads| {
-            let mut output = Vec::new();
-            (work(session, threads, &mut output), output)
-        }) {
-            out.write_all(&output)?;
-            results.push(result);
+        let mut results = Vec::with_capacity(sessions.len());
+        for (bytes, result) in begun.into_iter().flatten() {
+            out.write_all(&bytes)?;
+            results.extend(result);
         }
-    }
-    out.flush()?;
-    Ok(results)
+        out.flush()?;
+        Ok(results)
+    })
 }
 
-/// Tells a failure of the output from a failure of the session that was being written to it.
-struct Watched<'w> {
-    out: &'w mut dyn Write,
-    failure: Option<std::io::Error>,
+/// A session's output on its way to the thread that writes it. The last piece comes with the result.
+struct Pieces<R> {
+    buffer: Vec<u8>,
+    send: mpsc::SyncSender<(Vec<u8>, Option<R>)>,
 }
 
-impl Write for Watched<'_> {
+impl<R> Write for Pieces<R> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.out.write_all(bytes).map(|()| bytes.len()).map_err(|error| self.failure.insert(error).kind().into())
+        const PIECE: usize = 256 << 10;
+        self.buffer.extend_from_slice(bytes);
+        if self.buffer.len() >= PIECE {
+            let piece = std::mem::replace(&mut self.buffer, Vec::with_capacity(PIECE + PIECE / 4));
+            self.send.send((piece, None)).map_err(|_| std::io::Error::other("the output has closed"))?;
+        }
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
     }
+}
+
+/// How many threads each session may use: its share of all the work, and at least one.
+fn thread_shares(sessions: &[&Session], threads: usize) -> impl Fn(&Session) -> usize + Sync {
+    let total = sessions.iter().map(|session| u128::from(session.size())).sum::<u128>().max(1);
+    move |session| ((u128::from(session.size()) * threads as u128).div_ceil(total) as usize).max(1)
 }

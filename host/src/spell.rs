@@ -32,7 +32,10 @@ pub fn size(bytes: u64) -> String {
 /// A stored time to the minute, in `zone`.
 pub fn moment(time: Option<&str>, zone: &TimeZone) -> String {
     let time = time.and_then(|time| time.parse::<Timestamp>().ok());
-    time.map_or("-".into(), |time| zone.to_datetime(time).strftime("%Y-%m-%d %H:%M").to_string())
+    time.map_or("-".into(), |time| {
+        let local = zone.to_datetime(time);
+        format!("{} {:02}:{:02}", local.date(), local.hour(), local.minute())
+    })
 }
 
 pub fn shortened(text: &str, chars: usize) -> Cow<'_, str> {

@@ -14,19 +14,32 @@ use crate::{Library, Session, schedule};
 #[derive(Clone, Copy)]
 pub(crate) struct RawRecord<'r>(pub &'r [u8]);
 
-impl RawRecord<'_> {
-    /// Appends the record as line `seq` of a stream.
+const SEQ: &[u8] = b"{\"seq\":";
+
+impl<'r> RawRecord<'r> {
+    /// What follows the opening brace and any `seq`.
     #[inline]
-    pub fn write_numbered(self, seq: u64, out: &mut Vec<u8>) {
-        const SEQ: &[u8] = b"{\"seq\":";
+    pub fn members(self) -> &'r [u8] {
         let members = match self.0.strip_prefix(SEQ) {
             Some(numbered) => numbered.splitn(2, |&byte| byte == b',').nth(1),
             None => self.0.get(1..),
         };
+        members.unwrap_or_default()
+    }
+
+    /// Both as written.
+    #[inline]
+    pub fn type_and_id(self) -> Option<(&'r [u8], &'r [u8])> {
+        asr_core::client::type_and_id(self.members())
+    }
+
+    /// Appends the record as line `seq` of a stream.
+    #[inline]
+    pub fn write_numbered(self, seq: u64, out: &mut Vec<u8>) {
         out.extend_from_slice(SEQ);
         out.extend_from_slice(itoa::Buffer::new().format(seq).as_bytes());
         out.push(b',');
-        out.extend_from_slice(members.unwrap_or_default());
+        out.extend_from_slice(self.members());
         out.push(b'\n');
     }
 }

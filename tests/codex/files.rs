@@ -85,6 +85,15 @@ fn a_stale_copy_is_a_duplicate_and_a_diverged_one_is_kept() {
 }
 
 #[test]
+fn a_copy_under_another_threads_name_is_a_duplicate() {
+    let (world, mut rollout) = (World::new(), Rollout::new(1));
+    rollout.turn("one").save(&world);
+    world.write(Rollout::new(2).path(), rollout.text());
+    assert_eq!(world.convert("codex").statuses(), ["converted", "duplicate"]);
+    assert_eq!(world.run("usage --from home --json").json()["total"]["total"], 110);
+}
+
+#[test]
 fn a_link_that_was_copied_as_a_text_file_is_an_alias() {
     let (world, rollout) = (World::new(), Rollout::new(1));
     rollout.save(&world);

@@ -190,6 +190,26 @@ fn without_turn_events_the_parent_shows_where_the_copy_ends() {
 }
 
 #[test]
+fn a_bare_thread_that_was_resumed_by_copying_counts_once() {
+    let said = |role: &str, text: &str| json!({"type": "message", "id": format!("id-{text}"), "role": role, "content": [{"type": "input_text", "text": text}]});
+    let (world, id) = (World::new(), |number| uuid(number).replace("-7000-", "-4000-"));
+    let histories = [
+        &["one", "ONE"][..],
+        &["one", "ONE", "two", "TWO"],
+        &["one", "ONE", "two", "TWO", "three"],
+        &["one", "unrelated"],
+    ];
+    for (texts, number) in histories.into_iter().zip(1..) {
+        let mut lines = vec![json!({"id": id(number), "timestamp": format!("2025-09-0{number}T10:00:00Z")})];
+        lines.extend(texts.iter().zip(["user", "assistant"].into_iter().cycle()).map(|(text, role)| said(role, text)));
+        world.write_lines(format!("home/sessions/rollout-2025-09-01T10-00-00-{}.jsonl", id(number)), &lines);
+    }
+    let converted = world.convert("codex");
+    assert_eq!(converted.prompts(), ["one", "two", "three", "one"]);
+    assert_has!(converted.streams[&id(3)].header()["lineage"], {"root": null, "forkedFrom": {"session": format!("codex:{}", id(2)), "evidence": "derived"}});
+}
+
+#[test]
 fn a_subagent_with_context_is_spawned_and_forked_and_has_no_human() {
     let mut parent = Rollout::new(1);
     let mut child = parent.start().prompt("one").copy(2).spawned_by(&parent);

@@ -186,7 +186,12 @@ scalar!(Json<'a>, "a value", {}, |json, out| out.extend_from_slice(json.as_str()
 /// Tools that treat all numbers as floats write `12` back as `12.0`.
 #[inline]
 fn whole_number(token: &str) -> Option<u64> {
-    token.parse().ok().or_else(|| token.strip_suffix(".0")?.parse().ok())
+    const ALWAYS_FITS: usize = 19;
+    let digits = token.strip_suffix(".0").unwrap_or(token);
+    if !(1..=ALWAYS_FITS).contains(&digits.len()) {
+        return digits.parse().ok();
+    }
+    digits.bytes().try_fold(0, |number, digit| digit.is_ascii_digit().then(|| number * 10 + u64::from(digit - b'0')))
 }
 
 #[inline]

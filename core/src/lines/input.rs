@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 
-use xxhash_rust::xxh3::Xxh3Default;
+use crate::hash::Hasher128;
 
 use crate::protocol::Segment;
 use crate::source::Source;
@@ -27,7 +27,7 @@ pub(super) fn open_at(source: &Source, offset: u64) -> io::Result<Box<dyn Read +
 
 /// Hashes a file, and notes the hash on passing the length that it had at an earlier run.
 pub(crate) struct Digest {
-    hasher: Xxh3Default,
+    hasher: Hasher128,
     /// Only a stream that is written whole has segments.
     is_wanted: bool,
     length: u64,
@@ -37,7 +37,7 @@ pub(crate) struct Digest {
 
 impl Digest {
     pub fn new(known_length: u64, is_wanted: bool) -> Self {
-        Self { hasher: Xxh3Default::new(), is_wanted, length: 0, known_length, hash_at_known: None }
+        Self { hasher: Hasher128::new(), is_wanted, length: 0, known_length, hash_at_known: None }
     }
 
     pub fn update(&mut self, mut bytes: &[u8]) {
@@ -47,11 +47,11 @@ impl Digest {
         let to_known = self.known_length.checked_sub(self.length).and_then(|rest| usize::try_from(rest).ok());
         self.length += bytes.len() as u64;
         if let Some((known, rest)) = to_known.and_then(|length| bytes.split_at_checked(length)) {
-            self.hasher.update(known);
-            self.hash_at_known = Some(self.hasher.digest128());
+            self.hasher.write(known);
+            self.hash_at_known = Some(self.hasher.finish_128());
             bytes = rest;
         }
-        self.hasher.update(bytes);
+        self.hasher.write(bytes);
     }
 
     pub fn extends(&self, known: &Segment) -> bool {
@@ -59,7 +59,7 @@ impl Digest {
     }
 
     pub fn segment(&self, id: &str) -> Option<Segment> {
-        self.is_wanted.then(|| Segment { id: id.into(), length: self.length, hash: spell(self.hasher.digest128()) })
+        self.is_wanted.then(|| Segment { id: id.into(), length: self.length, hash: spell(self.hasher.finish_128()) })
     }
 }
 

@@ -260,7 +260,7 @@ pub fn read_through(source: &Source) -> Result<u64, ReadError> {
 
 /// Whether the lines of `shorter` are the first lines of `longer`. Its last may be a torn one of those.
 pub fn is_prefix(format: LineFormat, shorter: &Source, longer: &Source) -> Result<bool, ReadError> {
-    use xxhash_rust::xxh3::xxh3_128;
+    use crate::hash::xxh3_128;
     let content = |line: &Line<'_>, length: usize| {
         let bytes = line.damage.map_or(line.value.raw().as_bytes(), |damage| damage.bytes);
         (xxh3_128(&bytes[..length.min(bytes.len())]), length.min(bytes.len()))

@@ -1,6 +1,6 @@
+use crate::hash::xxh3_64;
 use anyhow::{Result, ensure};
 use foldhash::HashSet;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Body, Kept};
 

@@ -75,7 +75,7 @@ impl<'s> BlobStore<'s> {
     /// `None` unless encoding the blob again gives the same text. The strict decoder sees to that.
     fn store(&self, base64: &str) -> Result<Option<blake3::Hash>> {
         let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = xxhash_rust::xxh3::xxh3_128_with_seed(base64.as_bytes(), self.seed);
+        let key = asr_core::hash::Hasher128::oneshot_with_seed(self.seed, base64.as_bytes());
         if let Some(hash) = known().get(&key) {
             return Ok(*hash);
         }

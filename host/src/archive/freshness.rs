@@ -3,9 +3,9 @@
 use std::hash::{Hash, Hasher};
 use std::path::Path;
 
+use asr_core::hash::Hasher64;
 use asr_core::protocol::Listing;
 use foldhash::{HashMap, HashSet};
-use xxhash_rust::xxh3::Xxh3Default;
 
 use super::ledger::Ledger;
 use super::{Entry, Sighting};
@@ -48,9 +48,9 @@ impl<'l> Survey<'l> {
         if ids.is_empty() {
             return String::new();
         }
-        let mut hasher = Xxh3Default::new();
-        self.dependencies(session, ids).for_each(|other| hasher.update(self.plan(other).as_bytes()));
-        format!("{:016x}", hasher.digest())
+        let mut hasher = Hasher64::new();
+        self.dependencies(session, ids).for_each(|other| hasher.write(self.plan(other).as_bytes()));
+        format!("{:016x}", hasher.finish())
     }
 
     /// Splits `sessions` into those that must be read, and the others with the entries that hold them.
@@ -161,7 +161,7 @@ fn overlap(left: &Path, right: &Path) -> bool {
 
 fn plan_hash(home: &Home, listing: &Listing) -> String {
     let info = home.client.info();
-    let mut hasher = Xxh3Default::new();
+    let mut hasher = Hasher64::new();
     (&info.name, &info.version, home.input.max_line, &listing.session_id, listing.state).hash(&mut hasher);
     if listing.sources.is_empty() {
         hasher.write(home.input.path.as_os_str().as_encoded_bytes());
@@ -170,5 +170,5 @@ fn plan_hash(home: &Home, listing: &Listing) -> String {
         (source.path.as_os_str().as_encoded_bytes(), source.size, source.mtime, source.ctime, source.inode)
             .hash(&mut hasher);
     }
-    format!("{:016x}", hasher.digest())
+    format!("{:016x}", hasher.finish())
 }

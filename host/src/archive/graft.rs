@@ -6,10 +6,10 @@
 use std::path::Path;
 
 use anyhow::Result;
+use asr_core::hash::xxh3_64;
 use asr_core::json::{Document, Value};
 use asr_core::record::Summary;
 use foldhash::HashSet;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::stream_writer::StreamWriter;
 use super::{BlobReader, Entry, StreamReader};

@@ -1,7 +1,7 @@
 //! The names of an archive's files.
 
 use std::fs::File;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use asr_core::source::Source;
@@ -68,7 +68,7 @@ pub fn parse_digest(digest: &str) -> Option<blake3::Hash> {
 
 /// Whether `path` stays below one of the archive's own folders, judged by its spelling.
 pub fn is_inner(path: &str) -> bool {
-    let is_plain = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+    let is_plain = path.split('/').all(|part| !matches!(part, "" | "." | ".."));
     is_plain && !path.contains(['\\', ':']) && path.split_once('/').is_some_and(|(folder, _)| FOLDERS.contains(&folder))
 }
 

@@ -8,6 +8,7 @@ use asr_core::coverage::Coverage;
 use asr_core::protocol::{Report, Segment};
 use asr_core::record::{FORMAT_VERSION, Summary};
 use asr_core::source::{SourceStatus, path_json};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -147,13 +148,41 @@ impl Manifest {
         read().with_context(|| format!("cannot open the archive {}: {MANIFEST}", shown.display()))
     }
 
+    /// Reads the layout that [`write`] gives on all cores. `None` for any other.
+    fn parse_by_lines(text: &str) -> Option<Self> {
+        fn list<'t, T: DeserializeOwned + Send>(
+            key: &str,
+            lines: &mut impl Iterator<Item = &'t str>,
+        ) -> Option<Vec<T>> {
+            lines.next().filter(|line| *line == format!("\"{key}\":["))?;
+            let items: Vec<_> = lines.take_while(|line| !line.starts_with(']')).collect();
+            let threads = if items.len() > 1000 { crate::ReadOptions::default().threads } else { 1 };
+            let parse = |block: &&[&str]| {
+                block.iter().map(|item| serde_json::from_str(item.trim_end_matches(',')).ok()).collect()
+            };
+            let blocks: Vec<Option<Vec<T>>> =
+                asr_core::parallel::map(&items.chunks(256).collect::<Vec<_>>(), threads, parse);
+            blocks.into_iter().try_fold(Vec::with_capacity(items.len()), |mut all, block| {
+                all.extend(block?);
+                Some(all)
+            })
+        }
+        let mut start = 0;
+        let mut lines =
+            memchr::memchr_iter(b'\n', text.as_bytes()).map(|end| &text[std::mem::replace(&mut start, end + 1)..end]);
+        let format_version = lines.next()?.strip_prefix("{\"formatVersion\":\"")?.strip_suffix("\",")?.to_owned();
+        let (sessions, older_versions) = (list("sessions", &mut lines)?, list("olderVersions", &mut lines)?);
+        let sources = list("sources", &mut lines)?;
+        text.ends_with("\n]}\n").then_some(Self { format_version, sessions, older_versions, sources })
+    }
+
     fn parse(text: &str) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Versioned {
             format_version: String,
         }
-        let parsed = serde_json::from_str::<Self>(text);
+        let parsed = Self::parse_by_lines(text).map_or_else(|| serde_json::from_str(text), Ok);
         let version = match &parsed {
             Ok(manifest) => manifest.format_version.clone(),
             Err(_) => serde_json::from_str::<Versioned>(text)?.format_version,

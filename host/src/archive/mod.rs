@@ -109,8 +109,6 @@ impl Archive {
 
 /// The bulk of any stream, and of no use for counting tokens.
 fn is_conversation(line: &[u8]) -> bool {
-    let after_seq = line.splitn(2, |&byte| byte == b',').nth(1).and_then(|rest| rest.strip_prefix(b"\"type\":\""));
-    after_seq.is_some_and(|kind| {
-        [&b"message\""[..], b"tool_", b"compaction\"", b"file_change\""].iter().any(|name| kind.starts_with(name))
-    })
+    let kind = RawRecord(line).type_and_id().map(|(kind, _)| kind);
+    matches!(kind, Some(b"message" | b"tool_call" | b"tool_result" | b"compaction" | b"file_change"))
 }

@@ -1,7 +1,6 @@
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use asr_core::record::Summary;
+use foldhash::HashMap;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -105,7 +104,7 @@ fn print(listed: &[Listed<'_>], order: &[(usize, usize)], zone: &TimeZone, out: 
 }
 
 /// A prefix of each ID that no other listed one has. Time-ordered UUIDs differ only after their 13th character.
-fn short_ids<'l>(listed: &[Listed<'l>]) -> BTreeMap<&'l str, &'l str> {
+fn short_ids<'l>(listed: &[Listed<'l>]) -> HashMap<&'l str, &'l str> {
     const SHORTEST: usize = 18;
     let mut ids: Vec<_> = listed.iter().map(|one| one.session.id()).collect();
     ids.sort_unstable();

@@ -11,6 +11,7 @@ use super::page::Page;
 use super::terminal::{self, Stdout};
 use super::{Verdict, report};
 use crate::outcome::Outcome;
+use crate::stream::RawRecord;
 use crate::view::{Conversation, Step, Transcript};
 use crate::{Library, UsageError};
 
@@ -85,6 +86,5 @@ fn write_step(step: &Step<'_, '_>, out: &mut dyn Write) -> Result<()> {
 /// The record's JSON after its opening brace and any `seq`, which only an archived record has.
 fn members<'a>(record: &Record<'a>) -> &'a str {
     let raw = record.json.raw();
-    let numbered = raw.strip_prefix("{\"seq\":").and_then(|rest| rest.split_once(',')).map(|(_, members)| members);
-    numbered.or(raw.get(1..)).unwrap_or_default()
+    &raw[raw.len() - RawRecord(raw.as_bytes()).members().len()..]
 }

@@ -257,12 +257,14 @@ impl<'e> Export<'e> {
         threads: usize,
         work: impl FnOnce(&Transcript<'_>) -> Result<R>,
     ) -> Option<R> {
-        let result = Transcript::read(session, threads, self.options.redactor.as_ref()).and_then(|transcript| {
-            let result = (!transcript.is_empty()).then(|| work(&transcript)).transpose()?;
-            let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
-            outcome.add_converted(session, transcript.report());
-            Ok(result)
-        });
+        let result = Transcript::read(session, threads, self.options.redactor.as_ref())
+            .map(Transcript::without_gauges)
+            .and_then(|transcript| {
+                let result = (!transcript.is_empty()).then(|| work(&transcript)).transpose()?;
+                let mut outcome = self.outcome.lock().unwrap_or_else(PoisonError::into_inner);
+                outcome.add_converted(session, transcript.report());
+                Ok(result)
+            });
         self.progress.advance(session.size());
         result.unwrap_or_else(|error| {
             self.outcome.lock().unwrap_or_else(PoisonError::into_inner).add_failure(session, &error);

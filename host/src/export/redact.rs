@@ -52,7 +52,7 @@ const WORDS: &str = "secret|Secret|SECRET|token|Token|TOKEN|pass|Pass|PASS|pwd|P
 fn clue() -> String {
     let assigned =
         format!(r#"(?:{WORDS})(?:word|WORD|wd|WD|phrase|PHRASE|S|[_-][A-Za-z0-9_-]*)?[\\"' \]]*(?:[=:]|u003d)[^{{\[]"#);
-    let framed = r#"PRIVATE KEY|:\\?/\\?/[^\s/"]*@|earer +[A-Za-z0-9._~+-]{8}|uthorization|hooks\.slack"#;
+    let framed = r#"PRIVATE KEY|:\\?/\\?/[^\s/"]*@|earer +[A-Za-z0-9._~+-]{8}|uthorization|hooks\.slack|\\u001[bB]\["#;
     format!("(?-u:{}|{assigned}|{framed})", TOKENS.join("|"))
 }
 
@@ -62,6 +62,7 @@ pub struct Redactor {
     tokens: Regex,
     framed: Vec<Regex>,
     assignment: Regex,
+    colours: Regex,
     custom: Vec<Regex>,
     /// Hashes, so that a credential that occurs many times counts once.
     found: Mutex<HashSet<u64>>,
@@ -83,6 +84,7 @@ impl Redactor {
             assignment: Regex::new(&format!(
                 r#"(?<word>{WORDS})[A-Za-z0-9_-]*(?<link>(?:\\*["']\]?)? *[=:] *)(?:{value})"#
             ))?,
+            colours: Regex::new(r"(?:\x1b|\\+u001[bB])\[[0-9;]*[A-Za-z]")?,
             custom: patterns.iter().map(custom).collect::<Result<_, _>>()?,
             found: Mutex::default(),
         })
@@ -109,12 +111,17 @@ impl Redactor {
         if self.custom.is_empty() && !self.clue.is_match(text.escaped().as_bytes()) {
             return None;
         }
-        let text = text.decode();
-        self.replace(&text, self.find(&text))
+        self.scrub(&text.decode())
     }
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        self.replace(text, self.find(text)).map_or(text.into(), Cow::Owned)
+        self.scrub(text).map_or(text.into(), Cow::Owned)
+    }
+
+    /// Colours, as `grep` puts them around a match, can split a credential. Text that has one loses them.
+    fn scrub(&self, text: &str) -> Option<String> {
+        let plain = self.colours.replace_all(text, "");
+        self.replace(&plain, self.find(&plain))
     }
 
     fn find(&self, text: &str) -> Vec<Range<usize>> {
@@ -166,7 +173,7 @@ impl Redactor {
         for range in ranges {
             if range.start >= copied {
                 redacted.extend([&text[copied..range.start], REDACTED]);
-                found.insert(xxhash_rust::xxh3::xxh3_64(text[range.clone()].as_bytes()));
+                found.insert(asr_core::hash::xxh3_64(text[range.clone()].as_bytes()));
             }
             copied = copied.max(range.end);
         }

@@ -51,7 +51,7 @@ impl std::str::FromStr for Shard {
 
 impl Shard {
     fn holds(self, session: &Session) -> bool {
-        xxhash_rust::xxh3::xxh3_64(session.name().as_bytes()) % self.count == self.index
+        asr_core::hash::xxh3_64(session.name().as_bytes()) % self.count == self.index
     }
 }
 

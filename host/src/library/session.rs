@@ -126,15 +126,6 @@ impl Session {
         }
     }
 
-    /// A generous guess at the size of the records, for bounding memory.
-    pub(crate) fn expanded_size(&self) -> u64 {
-        let is_packed = match &self.origin {
-            Origin::Native { listing, .. } => listing.sources.iter().any(|source| source.is_compressed()),
-            Origin::Archived { archive, index } => !archive.entry(*index).blobs.is_empty(),
-        };
-        self.size().saturating_mul(if is_packed { 10 } else { 1 })
-    }
-
     pub(crate) fn is_older_version(&self) -> bool {
         matches!(&self.origin, Origin::Archived { archive, index } if archive.is_older_version(*index))
     }

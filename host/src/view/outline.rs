@@ -1,12 +1,20 @@
 //! The shape of a stream's history, in a few bytes a record.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use asr_core::hash::xxh3_64;
 use asr_core::json::Text;
-use asr_core::record::{Activity, Body, InheritMode, Inherits, Kept, Record};
+use asr_core::record::{Activity, Body, InheritMode, Inherits, Kept, Record, UsageSummary};
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64;
+
+use memchr::memmem::Finder;
+
+use crate::stream::RawRecord;
+
+static MEMBERS: LazyLock<[Finder<'static>; 4]> =
+    LazyLock::new(|| [r#""inContext":"#, r#""assembly":"#, r#""cost":"#, r#""cumulative":false"#].map(Finder::new));
 
 /// What a record does to the context.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +24,8 @@ pub enum Effect {
     /// None, but it belongs with what follows it, not with what went before.
     Opens,
     None,
+    /// None, and all that it holds is a running total of tokens.
+    Gauge,
 }
 
 /// Another session's history, up to one of its records.
@@ -100,9 +110,30 @@ impl Outline {
             }
             Body::State(state) if state.state == Activity::Running => Effect::Opens,
             _ if record.envelope.assembly.is_some() => Effect::Opens,
+            Body::UsageSummary(UsageSummary { cumulative: true, cost: None, .. }) => Effect::Gauge,
             _ => Effect::None,
         };
-        self.ids.insert(xxh3_64(record.envelope.id.decode().as_bytes()), u32::try_from(seq)?);
+        self.push(record.envelope.id.decode().as_bytes(), effect)
+    }
+
+    /// Adds a record without parsing it, if it is of the commonest types and has no member that could matter.
+    pub fn add_plain(&mut self, line: &[u8]) -> Result<bool> {
+        let Some((kind, id)) = RawRecord(line).type_and_id().filter(|(_, id)| !id.contains(&b'\\')) else {
+            return Ok(false);
+        };
+        let has = |member: &Finder<'_>| member.find(line).is_some();
+        let [in_context, assembly, cost, counted] = &*MEMBERS;
+        let effect = match kind {
+            b"tool_call" | b"tool_result" if !has(in_context) => Effect::Appends,
+            b"inference" if !has(assembly) => Effect::None,
+            b"usage_summary" if !has(assembly) && !has(cost) && !has(counted) => Effect::Gauge,
+            _ => return Ok(false),
+        };
+        self.push(id, effect).map(|()| true)
+    }
+
+    fn push(&mut self, id: &[u8], effect: Effect) -> Result<()> {
+        self.ids.insert(xxh3_64(id), u32::try_from(self.effects.len())?);
         self.effects.push(effect);
         Ok(())
     }
@@ -136,6 +167,12 @@ impl Outline {
 
     /// A rewind names the last context record to keep. The usage and the end of turn after it stay with it.
     fn end_of_step(&self, seq: usize) -> usize {
-        seq + 1 + self.effects.iter().skip(seq + 1).take_while(|effect| **effect == Effect::None).count()
+        seq + 1
+            + self
+                .effects
+                .iter()
+                .skip(seq + 1)
+                .take_while(|effect| matches!(effect, Effect::None | Effect::Gauge))
+                .count()
     }
 }

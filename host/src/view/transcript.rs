@@ -2,7 +2,7 @@ use anyhow::Result;
 use asr_core::protocol::{Job, Report};
 use asr_core::record::{Record, Summary};
 
-use super::outline::{Outline, Path};
+use super::outline::{Effect, Outline, Path};
 use crate::Session;
 use crate::export::Redactor;
 use crate::stream::{RawRecord, RecordParser};
@@ -17,6 +17,7 @@ pub struct Transcript<'l> {
     redactor: Option<&'l Redactor>,
     held: Option<Vec<u8>>,
     report: Report,
+    skips_gauges: bool,
     pub(super) outline: Outline,
     pub(super) path: Path,
 }
@@ -35,7 +36,7 @@ impl<'l> Transcript<'l> {
                 held.extend_from_slice(line);
                 held.push(b'\n');
             }
-            parser.parse(line, |record| outline.add(record))
+            if outline.add_plain(line)? { Ok(()) } else { parser.parse(line, |record| outline.add(record)) }
         })?;
         if let Some(redactor) = redactor {
             let Summary { title, first_prompt, cwd, .. } = &mut report.summary;
@@ -43,7 +44,17 @@ impl<'l> Transcript<'l> {
                 *text = redactor.text(text).into_owned();
             }
         }
-        Ok(Self { session, threads, redactor, held, report, path: outline.path(None), outline })
+        Ok(Self { session, threads, redactor, held, report, skips_gauges: false, path: outline.path(None), outline })
+    }
+
+    /// Passes over running token totals from now on. They can be half of the records, and add nothing to any total.
+    pub fn without_gauges(self) -> Self {
+        Self { skips_gauges: true, ..self }
+    }
+
+    /// Whether the session has running token totals.
+    pub fn has_gauges(&self) -> bool {
+        self.outline.effects.contains(&Effect::Gauge)
     }
 
     pub fn summary(&self) -> &Summary {
@@ -84,7 +95,8 @@ impl<'l> Transcript<'l> {
         let mut each = |RawRecord(line): RawRecord<'_>| {
             let seq = count;
             count += 1;
-            if seq >= self.outline.effects.len() || !is_wanted(seq) {
+            let effect = self.outline.effects.get(seq);
+            if effect.is_none_or(|effect| self.skips_gauges && *effect == Effect::Gauge) || !is_wanted(seq) {
                 return Ok(());
             }
             let redacted = self.redactor.map(|redactor| redactor.record(line)).transpose()?.flatten();

@@ -2,9 +2,9 @@
 
 use std::ops::ControlFlow;
 
+use asr_core::hash::xxh3_64;
 use asr_core::lines::Place;
 use asr_core::record::Evidence;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::home::Home;
 use crate::native::Native;
@@ -33,7 +33,7 @@ pub fn find(
             return ControlFlow::Continue(());
         }
         if native.ordinal.zip(start_ordinal).is_some_and(|(ordinal, start)| ordinal >= start) {
-            at_start_ordinal = Some(CopiedPrefix { last, evidence: Evidence::NativeField });
+            at_start_ordinal = Some(CopiedPrefix { last, evidence: Evidence::NativeStructure });
             return ControlFlow::Break(());
         }
         let is_own_turn = turn_time(native).zip(born).map(|(turn, born)| turn >= born);
@@ -54,7 +54,7 @@ pub fn find(
         }
     });
     if start_ordinal.is_some() && !is_migrated {
-        return at_start_ordinal.or(Some(CopiedPrefix { last, evidence: Evidence::NativeField }));
+        return at_start_ordinal.or(Some(CopiedPrefix { last, evidence: Evidence::NativeStructure }));
     }
     if has_older_turn {
         return at_own_line.or(Some(CopiedPrefix { last, evidence: Evidence::Derived }));
@@ -73,7 +73,7 @@ fn turn_time(native: &Native<'_>) -> Option<u64> {
 }
 
 /// The lines before the first response item that does not follow the parent's, in order.
-fn shared_with_parent(rollout: &Rollout, parent: &str, home: &Home) -> Option<CopiedPrefix> {
+pub fn shared_with_parent(rollout: &Rollout, parent: &str, home: &Home) -> Option<CopiedPrefix> {
     let essence = |native: &Native<'_>| {
         let members = ["role", "content", "summary", "call_id", "arguments", "input", "output"];
         (native.kind == "response_item").then(|| {

@@ -153,8 +153,7 @@ fn identify(source: Source, format: LineFormat, is_expected: bool, notices: &mut
 /// `is_strict` leaves out the bare header, which other programs' files can resemble.
 fn header_id(source: &Source, format: LineFormat, is_strict: bool) -> Option<String> {
     let id_of = |native: Native<'_>| {
-        let is_certain = native.payload.raw() != native.line.value.raw()
-            || native.payload.get("instructions").kind() != asr_core::json::Kind::Absent;
+        let is_certain = !native.is_bare() || native.payload.get("instructions").kind() != asr_core::json::Kind::Absent;
         native.payload.peek("id").filter(|_| native.is_header() && (is_certain || !is_strict))
     };
     if source.plain_name().ends_with(".json") {

@@ -109,6 +109,12 @@ fn lineage<'a>(header: Value<'a>, facts: &ThreadFacts, inherits: Option<Inherits
         let ordinal = bound.map_or_else(|| inherits.as_ref()?.through_ordinal, |bound| bound.checked_sub(1));
         ForkedFrom { session: session_ref(&origin), ordinal, evidence: Evidence::NativeField }
     });
+    let copied = inherits
+        .as_ref()
+        .filter(|inherits| inherits.mode == InheritMode::Copied)
+        .and_then(|inherits| inherits.from.clone());
+    let forked_from =
+        forked_from.or(copied.map(|session| ForkedFrom { session, ordinal: None, evidence: Evidence::Derived }));
     let inherits_nothing = inherits.as_ref().is_some_and(|inherits| inherits.mode == InheritMode::None);
     let root = (!facts.is_delegated && forked_from.is_none() && inherits_nothing).then_some(true);
     Lineage { root, spawned_by, forked_from, inherits }

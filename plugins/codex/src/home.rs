@@ -15,6 +15,7 @@ pub struct Home {
     pub format: LineFormat,
     /// A store exists but could not be read.
     pub has_broken_store: bool,
+    pub families: OnceLock<crate::resumed::Families>,
     segments: HashMap<String, Arc<Segment>>,
     threads: HashMap<String, Vec<Arc<Segment>>>,
 }
@@ -42,7 +43,8 @@ impl Home {
         format: LineFormat,
         has_broken_store: bool,
     ) -> Self {
-        let mut home = Self { format, has_broken_store, segments: HashMap::default(), threads: HashMap::default() };
+        let (families, by_id, threads) = Default::default();
+        let mut home = Self { format, has_broken_store, families, segments: by_id, threads };
         for segment in segments {
             home.segments.entry(segment.rollout.id.clone()).or_insert_with(|| segment.clone());
             home.threads.entry(segment.rollout.thread.clone()).or_default().push(segment.clone());
@@ -52,6 +54,10 @@ impl Home {
 
     pub fn segment(&self, rollout_id: &str) -> Option<&Arc<Segment>> {
         self.segments.get(rollout_id)
+    }
+
+    pub fn rollouts(&self) -> impl Iterator<Item = &Rollout> {
+        self.segments.values().map(|segment| &segment.rollout)
     }
 
     pub fn segments_of(&self, thread: &str) -> &[Arc<Segment>] {

@@ -40,6 +40,11 @@ impl<'a> Native<'a> {
         self.kind == "session_meta" && self.payload.get("id").text().is_some_and(|id| !id.is_empty())
     }
 
+    /// Whether the line is of the generation that has no envelopes.
+    pub fn is_bare(&self) -> bool {
+        self.payload.span() == self.line.value.span()
+    }
+
     pub fn is_event(&self, subtype: &str) -> bool {
         self.kind == "event_msg" && self.subtype == subtype
     }

@@ -64,7 +64,7 @@ impl ThreadState {
 
 pub fn fingerprint(state: Option<&ThreadState>, is_broken: bool) -> Option<u64> {
     (state.is_some() || is_broken).then(|| {
-        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        let mut hasher = asr_core::hash::Hasher64::new();
         (state, is_broken).hash(&mut hasher);
         hasher.finish()
     })

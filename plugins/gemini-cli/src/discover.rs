@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use asr_core::hash::xxh3_64;
 use asr_core::json::Document;
 use asr_core::lines::{self, DEFAULT_MAX_LINE};
 use asr_core::source::{self, Notice, Source, SourceStatus};
 use asr_core::{Discovery, Input, Planned, parallel};
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Plan;
 use crate::chat::{Chat, is_chat_name};

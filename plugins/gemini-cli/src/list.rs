@@ -1,9 +1,9 @@
 //! The CLI's ordered map of messages, and the records that each one became.
 
+use asr_core::hash::xxh3_64;
 use asr_core::record::{Status, ToolKind};
 use asr_core::transcript::{Mark, Transcript};
 use foldhash::{HashMap, HashSet};
-use xxhash_rust::xxh3::xxh3_64;
 
 /// A hash of native text. Only hashes are remembered, so memory does not follow the size of a log.
 pub type Print = u64;

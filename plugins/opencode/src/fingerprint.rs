@@ -1,10 +1,10 @@
 //! Lists the sessions of a database, each with a hash that changes when any of its rows does.
 
+use asr_core::hash::xxh3_64_with_seed;
 use asr_core::sqlite::rusqlite::types::ValueRef;
 use asr_core::sqlite::rusqlite::{self, Connection};
 use asr_core::{Error, Result};
 use foldhash::{HashMap, HashSet};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::database::{SIDE_TABLES, bytes, each_row, string};
 

@@ -2,9 +2,9 @@
 
 use asr_core::Result;
 use asr_core::coverage::Fate;
+use asr_core::hash::xxh3_64;
 use asr_core::json::{Json, Text, Value};
 use asr_core::record::{Activity, Assembly, CopiedFrom, Envelope, Origin, Part, Requester, State, StopReason, Vendor};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::session::Facts;
 use crate::store::Row;

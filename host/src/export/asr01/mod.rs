@@ -6,6 +6,7 @@ mod values;
 use std::io::Write;
 
 use anyhow::Result;
+use asr_core::hash::xxh3_64;
 use asr_core::json::{Encode, Json, Text};
 use asr_core::record::{
     Activity, Body, Compaction, ConfigChange, Evidence, Gap, GapReason, Inference, InheritMode, Lineage, Message, Part,
@@ -13,7 +14,6 @@ use asr_core::record::{
 };
 use foldhash::HashSet;
 use values::{EXTENSION, Losses, absolute_path, record_id, session_reference};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::Export;
 use super::interchange::{Member, Members, Object, Output, object, rfc3339};
@@ -37,6 +37,9 @@ pub fn write(_: &Export<'_>, transcript: &Transcript<'_>, out: &mut dyn Write) -
         stream.is_undone = transcript.is_undone(seq);
         stream.add(record)
     })?;
+    if transcript.has_gauges() {
+        stream.losses.add("running_totals");
+    }
     stream.finish()
 }
 

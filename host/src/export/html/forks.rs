@@ -1,8 +1,8 @@
 //! Where in its parent's stream a session's inherited history ends.
 
+use asr_core::hash::xxh3_64_with_seed;
 use asr_core::record::{Body, CopiedFrom, InheritMode, Inherits, Record, Role, plain_text};
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Entry;
 use crate::view;

@@ -83,5 +83,5 @@ fn page_path(export: &Export<'_>, session: &Session, page: usize) -> String {
 
 /// The ID that stands for a session on its parent's pages.
 fn anchor(name: &str) -> String {
-    format!("s{:016x}", xxhash_rust::xxh3::xxh3_64(name.as_bytes()))
+    format!("s{:016x}", asr_core::hash::xxh3_64(name.as_bytes()))
 }

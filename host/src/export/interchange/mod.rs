@@ -4,13 +4,13 @@ mod json;
 mod responses;
 
 use anyhow::{Result, bail};
+use asr_core::hash::xxh3_64;
 use asr_core::json::Text;
 use asr_core::record::{Body, Message, Part, PartKind, Role};
 use foldhash::HashMap;
 use jiff::Timestamp;
 pub(super) use json::{Either, Member, Members, Object, Output, Portable, arguments, as_json_text, object};
 pub(super) use responses::{Call, Piece, Reader, Response, Responses};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::view::Transcript;
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use jiff::tz::Offset;
-use parquet::basic::{Compression, ZstdLevel};
+use parquet::basic::Compression;
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
@@ -153,7 +153,7 @@ fn definition(table: &Table) -> String {
 fn properties() -> WriterProperties {
     // Columns of long text give up on a dictionary early, and pages are cut after few values.
     WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_compression(Compression::SNAPPY)
         .set_dictionary_page_size_limit(128 << 10)
         .set_write_batch_size(64)
         .build()

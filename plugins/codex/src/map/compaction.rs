@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 
+use asr_core::hash::xxh3_64;
 use asr_core::json::{Text, Value};
 use asr_core::lines::Place;
 use asr_core::record::*;
 use asr_core::{Emitter, Result};
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Mapper, loss, messages, parts, slot, tools};
 use crate::history::{self, Key, Weight};

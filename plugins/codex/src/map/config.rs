@@ -1,11 +1,11 @@
 //! The model, permissions and other settings that turns run under.
 
 use asr_core::coverage::Fate;
+use asr_core::hash::xxh3_64;
 use asr_core::json::{Json, Kind, Text, Value};
 use asr_core::record::{ConfigChange, Sandbox};
 use asr_core::{Emitter, Result};
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Mapper, slot};
 use crate::native::Native;

@@ -1,9 +1,9 @@
 //! Messages that the model saw.
 
+use asr_core::hash::xxh3_64;
 use asr_core::json::{Text, Value};
 use asr_core::record::*;
 use asr_core::{Emitter, Result};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::shown::{Shown, Ui};
 use super::{Mapper, parts, slot};

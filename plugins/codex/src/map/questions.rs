@@ -135,7 +135,9 @@ impl Mapper<'_> {
     /// Asynchronous questions are answered by a later user message.
     pub(super) fn question_reply(&self, native: &Native<'_>, out: &mut Emitter<'_>) -> Result<()> {
         let is_user = native.payload.get("role").tag() == "user";
-        let Some(text) = texts(native.payload).find(|text| is_user && text.escaped().contains(REPLY_TAG)) else {
+        let Some(text) = texts(native.payload)
+            .find(|text| is_user && text.escaped().starts_with(['<', '\\', ' ']) && text.escaped().contains(REPLY_TAG))
+        else {
             return Ok(());
         };
         let text = text.decode();

@@ -1,11 +1,11 @@
 //! Goals, instructions, names and voice transcripts.
 
 use asr_core::coverage::Fate;
+use asr_core::hash::xxh3_64;
 use asr_core::json::{Text, Value};
 use asr_core::record::*;
 use asr_core::{Emitter, Result};
 use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Mapper, slot};
 use crate::header;

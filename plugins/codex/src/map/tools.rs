@@ -12,7 +12,9 @@ use crate::native::Native;
 /// Whether the call's UI item will say which server or subagent it went to.
 pub fn is_explained_later(call: Value<'_>) -> bool {
     let name = call.get("name").tag();
-    name == "spawn_agent" || name.contains("__") || call.get("namespace").tag().starts_with("mcp")
+    name == "spawn_agent"
+        || name.as_bytes().windows(2).any(|pair| pair == b"__")
+        || call.get("namespace").tag().starts_with("mcp")
 }
 
 fn kind(name: &str) -> Option<ToolKind> {

@@ -1,10 +1,10 @@
 //! Tokens. Each response counts once: by its usage record, or failing that by the gauge that follows it.
 
+use asr_core::hash::xxh3_64_with_seed;
 use asr_core::json::{Text, Value};
 use asr_core::record::*;
 use asr_core::{Emitter, Need, Result, time};
 use foldhash::HashSet;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Mapper, slot};
 use crate::native::Native;
