@@ -37,17 +37,26 @@ impl Source {
         Ok(Self { path, size: metadata.len(), mtime, ctime, inode })
     }
 
+    /// The file at `path`, or else what became of it when it was compressed.
+    pub fn at_or_compressed(path: &Path) -> Option<Self> {
+        std::iter::once("").chain(COMPRESSED_ENDINGS).find_map(|ending| {
+            let mut path = path.as_os_str().to_owned();
+            path.push(ending);
+            Self::at(path).ok()
+        })
+    }
+
     pub fn name(&self) -> std::borrow::Cow<'_, str> {
         self.path.file_name().unwrap_or_default().to_string_lossy()
     }
 
-    /// The file's name without a `.zst` ending.
+    /// The file's name without a `.zst` or `.gz` ending.
     pub fn plain_name(&self) -> String {
         plain_name(&self.name()).to_owned()
     }
 
     pub fn is_compressed(&self) -> bool {
-        self.path.as_os_str().as_encoded_bytes().ends_with(b".zst")
+        COMPRESSED_ENDINGS.iter().any(|ending| self.path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
     }
 
     pub fn has_changed(&self) -> bool {
@@ -55,9 +64,11 @@ impl Source {
     }
 }
 
-/// A file name without a `.zst` ending.
+const COMPRESSED_ENDINGS: [&str; 2] = [".zst", ".gz"];
+
+/// A file name without a `.zst` or `.gz` ending.
 pub fn plain_name(name: &str) -> &str {
-    name.strip_suffix(".zst").unwrap_or(name)
+    COMPRESSED_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
 }
 
 #[cfg(unix)]

@@ -19,7 +19,7 @@ fn converted_as(save: impl Fn(&World, &Rollout)) -> crate::support::Converted {
 #[test]
 fn a_home_gives_the_same_bytes_however_it_was_saved() {
     let clean = converted_as(|world, rollout| _ = rollout.save(world));
-    let forms: [fn(&World, &Rollout); 7] = [
+    let forms: [fn(&World, &Rollout); 8] = [
         |world, rollout| _ = world.write(rollout.path(), format!("\u{feff}{}", rollout.text().replace('\n', "\r\n"))),
         |world, rollout| _ = world.write(rollout.path(), rollout.text().trim_end()),
         |world, rollout| {
@@ -27,6 +27,11 @@ fn a_home_gives_the_same_bytes_however_it_was_saved() {
         },
         |world, rollout| {
             _ = world.write(rollout.path() + ".zst", zstd::encode_all(rollout.text().as_bytes(), 3).unwrap())
+        },
+        |world, rollout| {
+            let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+            std::io::Write::write_all(&mut packed, rollout.text().as_bytes()).unwrap();
+            world.write(rollout.path() + ".gz", packed.finish().unwrap());
         },
         |world, rollout| _ = world.write(format!("home/archived_sessions/{}", rollout.name()), rollout.text()),
         |world, rollout| _ = world.write(format!("home/loose/{}", rollout.name()), rollout.text()),

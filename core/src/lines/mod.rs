@@ -1,4 +1,4 @@
-//! Reading JSON Lines files, plain or zstd, as people and crashes really leave them.
+//! Reading JSON Lines files, plain or compressed, as people and crashes really leave them.
 //!
 //! Only LF ends a line. A byte-order mark, CRLF, blank lines and a missing final newline change nothing.
 //! Whole records that share a line with each other, or with a torn one, are recovered.

@@ -106,7 +106,7 @@ impl Folder {
         let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         for inner in FOLDERS.into_iter().flat_map(|name| children(self.root.join(name))) {
             for file in children(inner.clone()).chain([inner]).filter(|file| !named.contains(file)) {
-                if is_ours(asr_core::source::plain_name(&file.file_name().unwrap_or_default().to_string_lossy())) {
+                if is_ours(file.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(".zst")) {
                     _ = fs::remove_file(file);
                 }
             }

@@ -41,7 +41,9 @@ impl Refusal {
 impl std::fmt::Display for Refusal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
-            Self::Unidentified => "it has no whole session header, and no thread index confirms the ID in its name",
+            Self::Unidentified => {
+                "it has no session header on one line of UTF-8 JSON, and no thread index confirms the ID in its name"
+            }
             Self::Duplicate => "the rollout of the thread that its header names holds all of it",
         })
     }

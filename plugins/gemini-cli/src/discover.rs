@@ -194,6 +194,6 @@ impl ProjectRoots {
 }
 
 fn read_text(path: PathBuf) -> Option<String> {
-    let source = Source::at(&path).or_else(|_| Source::at(format!("{}.zst", path.display()))).ok()?;
+    let source = Source::at_or_compressed(&path)?;
     String::from_utf8(lines::read_whole(&source, DEFAULT_MAX_LINE).ok()?).ok()
 }

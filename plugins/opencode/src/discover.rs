@@ -120,7 +120,7 @@ pub fn discover(input: &Input) -> Discovery<Plan> {
 
 fn add_database(path: PathBuf, input: &Path, sessions: &mut BTreeMap<String, Entry>) -> Option<Notice> {
     let notice = |status, detail: &dyn std::fmt::Display| Some(Notice::new(&path, status, detail));
-    if path.extension().is_some_and(|ending| ending == "zst") {
+    if path.extension().is_some_and(|ending| ending == "zst" || ending == "gz") {
         return notice(SourceStatus::Unreadable, &"SQLite cannot read a compressed database; decompress it first");
     }
     let survey = match sqlite::read(&path, Survey::of) {

@@ -35,8 +35,7 @@ impl SessionFiles {
             (message, parts)
         });
         let side = ["todo", "session_diff"].into_iter().filter_map(|table| {
-            let named = |ending| Source::at(storage.join(table).join(format!("{id}{ending}"))).ok();
-            Some((table, named(".json").or_else(|| named(".json.zst"))?))
+            Some((table, Source::at_or_compressed(&storage.join(table).join(format!("{id}.json")))?))
         });
         Self { session, messages: messages.collect(), side: side.collect() }
     }

@@ -265,6 +265,6 @@ fn spill_in(home: &Path, stored: &str) -> Option<Source> {
         _ => return None,
     };
     let (path, folder) = (home.join(&relative), home.canonicalize().ok()?.join(relative.iter().next()?));
-    let path = path.canonicalize().or_else(|_| Path::new(&format!("{}.zst", path.display())).canonicalize()).ok()?;
+    let path = Source::at_or_compressed(&path)?.path.canonicalize().ok()?;
     Source::at(path).ok().filter(|source| source.path.starts_with(folder))
 }
