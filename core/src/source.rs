@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::{self, Metadata};
-use std::io;
+use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -39,7 +39,7 @@ impl Source {
 
     /// The file at `path`, or else what became of it when it was compressed.
     pub fn at_or_compressed(path: &Path) -> Option<Self> {
-        std::iter::once("").chain(COMPRESSED_ENDINGS).find_map(|ending| {
+        std::iter::once("").chain(Compression::ENDINGS.map(|(ending, _)| ending)).find_map(|ending| {
             let mut path = path.as_os_str().to_owned();
             path.push(ending);
             Self::at(path).ok()
@@ -56,7 +56,7 @@ impl Source {
     }
 
     pub fn is_compressed(&self) -> bool {
-        COMPRESSED_ENDINGS.iter().any(|ending| self.path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
+        Compression::of(&self.path).is_some()
     }
 
     pub fn has_changed(&self) -> bool {
@@ -64,11 +64,32 @@ impl Source {
     }
 }
 
-const COMPRESSED_ENDINGS: [&str; 2] = [".zst", ".gz"];
+/// How a file is compressed, which the ending of its name says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Zstd,
+    Gzip,
+}
+
+impl Compression {
+    const ENDINGS: [(&str, Self); 2] = [(".zst", Self::Zstd), (".gz", Self::Gzip)];
+
+    pub fn of(path: &Path) -> Option<Self> {
+        let name = path.as_os_str().as_encoded_bytes();
+        Self::ENDINGS.into_iter().find_map(|(ending, kind)| name.ends_with(ending.as_bytes()).then_some(kind))
+    }
+
+    pub fn decoder(self, input: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+        Ok(match self {
+            Self::Zstd => Box::new(zstd::Decoder::new(input)?),
+            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(input)),
+        })
+    }
+}
 
 /// A file name without a `.zst` or `.gz` ending.
 pub fn plain_name(name: &str) -> &str {
-    COMPRESSED_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
+    Compression::ENDINGS.iter().find_map(|(ending, _)| name.strip_suffix(ending)).unwrap_or(name)
 }
 
 #[cfg(unix)]

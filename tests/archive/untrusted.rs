@@ -44,6 +44,20 @@ fn validate_takes_streams_one_after_another_and_checks_what_forks_inherit() {
 }
 
 #[test]
+fn validate_reads_a_stream_in_either_compression() {
+    let (world, stream) = archived();
+    let text = world.run("convert home -o -").stdout;
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut gzip, text.as_bytes()).unwrap();
+    world.write("stream.jsonl.gz", gzip.finish().unwrap());
+    world.write("stream.jsonl.zst", zstd::encode_all(text.as_bytes(), 1).unwrap());
+    let expected = world.run(&format!("validate out/{stream}")).success().stdout;
+    for file in ["stream.jsonl.gz", "stream.jsonl.zst"] {
+        assert_eq!(world.run(&format!("validate {file}")).success().stdout, expected);
+    }
+}
+
+#[test]
 fn a_newer_format_is_refused_by_name() {
     let (world, _) = archived();
     world.write("out/manifest.json", r#"{"formatVersion":"full-2","sessions":{"in":"a new shape"}}"#);

@@ -5,15 +5,14 @@ use std::io::{self, Read, Seek};
 
 use crate::hash::Hasher128;
 use crate::protocol::Segment;
-use crate::source::Source;
+use crate::source::{Compression, Source};
 
 pub(super) fn open(source: &Source) -> io::Result<Box<dyn Read + Send>> {
     let file = File::open(&source.path)?.take(source.size);
-    Ok(match source.path.extension().filter(|_| source.size > 0).and_then(|ending| ending.to_str()) {
-        Some("zst") => Box::new(zstd::Decoder::new(file)?),
-        Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        _ => Box::new(file),
-    })
+    match Compression::of(&source.path) {
+        Some(compression) if source.size > 0 => compression.decoder(file),
+        _ => Ok(Box::new(file)),
+    }
 }
 
 /// Like [`open`], from `offset` in the decompressed bytes.

@@ -3,6 +3,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use asr_core::source::Compression;
 
 use super::{Entry, layout};
 
@@ -30,18 +31,20 @@ impl Read for Hashing {
 }
 
 impl StreamReader {
-    pub fn new(file: File, compressed: bool) -> Result<Self> {
+    pub fn new(file: File, compression: Option<Compression>) -> Result<Self> {
         let size = file.metadata()?.len();
         // Past this a compressed stream is a bomb, not a record.
         let longest = MAX_RECORD.min(size.saturating_mul(1000).saturating_add(512 << 20));
-        let input: Box<dyn Read> = if compressed { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
-        let capacity = if compressed { BUFFER } else { size.clamp(1, BUFFER) };
+        let (input, capacity): (Box<dyn Read>, _) = match compression {
+            Some(compression) => (compression.decoder(file)?, BUFFER),
+            None => (Box::new(file), size.clamp(1, BUFFER)),
+        };
         let input = BufReader::with_capacity(capacity as usize, Hashing { input, hasher: blake3::Hasher::new() });
         Ok(Self { input, line: Vec::new(), lines: 0, longest })
     }
 
     pub fn of_entry(root: &Path, entry: &Entry) -> Result<Self> {
-        let reader = Self::new(layout::open_inside(root, &entry.path)?, entry.is_compressed())?;
+        let reader = Self::new(layout::open_inside(root, &entry.path)?, Compression::of(entry.path.as_ref()))?;
         Ok(Self { longest: reader.longest.min(entry.bytes), ..reader })
     }
 

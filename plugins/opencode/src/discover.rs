@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use asr_core::copies::Key;
-use asr_core::source::{self, Notice, Source, SourceStatus};
+use asr_core::source::{self, Compression, Notice, Source, SourceStatus};
 use asr_core::sqlite::{self, Pool};
 use asr_core::{Discovery, Input, Planned, Result, parallel};
 use foldhash::HashSet;
@@ -120,7 +120,7 @@ pub fn discover(input: &Input) -> Discovery<Plan> {
 
 fn add_database(path: PathBuf, input: &Path, sessions: &mut BTreeMap<String, Entry>) -> Option<Notice> {
     let notice = |status, detail: &dyn std::fmt::Display| Some(Notice::new(&path, status, detail));
-    if path.extension().is_some_and(|ending| ending == "zst" || ending == "gz") {
+    if Compression::of(&path).is_some() {
         return notice(SourceStatus::Unreadable, &"SQLite cannot read a compressed database; decompress it first");
     }
     let survey = match sqlite::read(&path, Survey::of) {
