@@ -4,6 +4,7 @@ use asr_host::export::{FORMATS, Redactor};
 use serde_json::json;
 
 use crate::support::World;
+use crate::support::records::Records;
 use crate::support::rollout::{Rollout, uuid};
 
 /// Each text holds `Zq9` inside its credential. They are assembled here so that no scanner takes them for real.
@@ -124,6 +125,17 @@ fn no_export_holds_a_credential_or_a_secret_answer_and_the_archive_stays_exact()
             );
         }
     }
+}
+
+#[test]
+fn a_question_whose_id_is_its_text_is_redacted_in_both() {
+    let (world, question) = (World::new(), &planted()[3]);
+    let request =
+        json!({"type": "input_request", "mode": "questions", "questions": [{"id": question, "text": question}]});
+    let response = json!({"type": "input_response", "answers": [{"questionId": question, "values": ["Yes"]}]});
+    let exported = world.exported("asr-0.1", &[Records::new("s").add(request).add(response)]);
+    let [asked, answered] = [1, 2].map(|line| &exported[line]["_meta"]["local.asr-host"]["record"]);
+    assert_eq!([&asked["questions"][0]["id"], &answered["answers"][0]["questionId"]], ["use [REDACTED] here"; 2]);
 }
 
 #[test]

@@ -12,7 +12,6 @@ const STRUCTURE: &[&str] = &[
     "callId",
     "turnId",
     "inferenceId",
-    "questionId",
     "session",
     "sessionId",
     "from",
@@ -38,10 +37,13 @@ const NATIVE: &[&str] = &["input", "native", "options", "command"];
 pub fn rewrite_text(record: Value<'_>, change: &dyn Fn(&Text<'_>, &str) -> Option<String>) -> Option<Json<'static>> {
     let is_counts =
         |value: Value<'_>| value.get("includesCache").exists() || value.escaped_key().ends_with("/position");
+    let in_words = |value: Value<'_>| change(&value.text()?, value.escaped_key()).map(|text| Json::encode(&text));
     record.rewrite(|value| match value.escaped_key() {
         key if (NATIVE.contains(&key) || key.contains('/')) && !is_counts(value) => rewrite_native(value, change),
+        // A question's ID may be its text.
+        "questions" => value.rewrite(in_words),
         key if STRUCTURE.contains(&key) => None,
-        key => change(&value.text()?, key).map(|text| Json::encode(&text)),
+        _ => in_words(value),
     })
 }
 
