@@ -284,6 +284,20 @@ fn spilled_output_is_read_from_the_home_and_from_nowhere_else() {
     let converted = world.convert("gemini-cli");
     assert_has!(converted.only().all("tool_result"), [{"exec": {"output": "all of it"}}, {"exec": {"output": null}}]);
     assert_has!(converted.manifest["sessions"], [{"degraded": true}]);
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink(outside, world.path("home/tmp/app/tool-outputs/session-s/private.txt")).unwrap();
+        assert!(!world.convert("gemini-cli").only().text.contains("private text"));
+    }
+}
+
+#[test]
+fn an_exit_code_is_read_whatever_the_escapes_and_the_case_of_the_ending() {
+    let output = "<untrusted_context>\nOutput: no\nExit Code: 2\nProcess Group PGID: 7\n</untrusted_context>";
+    let lines = [header("s"), calling("a", json!([finished("c", "run_shell_command", json!({}), output)]))];
+    let world = World::new();
+    world.write("chat.JSONL", crate::support::with_escapes(&jsonl(&lines)));
+    assert_has!(world.update("chat.JSONL", "out").only().one("tool_result"), {"status": "error", "exec": {"exitCode": 2}});
 }
 
 #[test]

@@ -228,6 +228,25 @@ fn format_1_is_a_list_and_a_migrated_fork_of_it_still_has_copies() {
 }
 
 #[test]
+fn forks_that_go_on_in_the_same_millisecond_without_response_ids_are_no_copies() {
+    let parent = Log::new("p").turn(1);
+    let go_on = |id: &str, prompt: &str, reply: &str| {
+        let asked = parent.fork(id).message(&format!("q{id}"), json!({"role": "user", "content": prompt}));
+        asked.response(&format!("a{id}"), text(reply), "stop")
+    };
+    let logs = [parent.clone(), go_on("a", "left", "OK"), go_on("b", "right", "OK"), go_on("c", "up", "No")];
+    for removed in [&[][..], &["id", "parentId"]] {
+        let mut logs = logs.clone();
+        for line in logs.iter_mut().flat_map(|log| &mut log.lines[1..]) {
+            line["message"].as_object_mut().unwrap().remove("responseId");
+            line.as_object_mut().unwrap().retain(|key, _| !removed.contains(&key.as_str()));
+        }
+        let converted = convert(&logs.each_ref());
+        assert_eq!((converted.prompts().len(), converted.tokens()), (4, (444, 20)));
+    }
+}
+
+#[test]
 fn a_torn_header_and_a_glued_line_cost_only_themselves() {
     let (world, log) = (World::new(), Log::new("s").turn(1).turn(2));
     let torn = |line: usize| log.lines[line].to_string()[..30].to_owned();

@@ -59,6 +59,11 @@ impl Source {
         Compression::of(&self.path).is_some()
     }
 
+    /// Whether the file is within `folder`, once the links of both are followed.
+    pub fn stays_within(&self, folder: &Path) -> bool {
+        folder.canonicalize().is_ok_and(|folder| self.path.canonicalize().is_ok_and(|file| file.starts_with(folder)))
+    }
+
     pub fn has_changed(&self) -> bool {
         !Self::at(&self.path).is_ok_and(|now| now == *self)
     }

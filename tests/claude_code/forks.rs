@@ -66,6 +66,28 @@ fn a_fork_that_begins_in_the_middle_of_its_parent_is_found() {
 }
 
 #[test]
+fn an_unlinked_fork_of_a_second_first_prompt_is_told_by_the_time_of_its_opening_lines() {
+    let later = "2026-03-01T11:00:00.000Z";
+    let openings = [
+        json!({"type": "queue-operation", "operation": "enqueue", "timestamp": later}),
+        json!({"type": "file-history-snapshot", "snapshot": {"timestamp": later}}),
+    ];
+    for opening in openings {
+        let (world, parent) = (World::new(), Log::new(B).turn(1).under(Value::Null).turn(2));
+        for session in [A, C] {
+            let mut fork = parent.copy_as(session).turn(session);
+            fork.lines.splice(..2, [opening.clone()]);
+            fork.save(&world);
+        }
+        assert_eq!(world.update("home", "out").tokens(), (333, 15));
+        parent.save(&world);
+        let converted = world.update("home", "out");
+        assert_eq!((converted.prompts().len(), converted.tokens()), (4, (444, 20)));
+        assert_has!([A, C].map(|fork| &lineage(&converted, fork)["forkedFrom"]["session"]), [named(B), named(B)]);
+    }
+}
+
+#[test]
 fn a_fork_is_converted_again_when_the_parent_that_it_does_not_name_appears() {
     let (world, parent) = (World::new(), Log::new(B).turn(1).boundary("b", json!({})).summary("sum").turn(2));
     let mut fork = parent.copy_as(A).turn(3);

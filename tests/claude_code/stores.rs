@@ -36,6 +36,19 @@ fn a_log_cannot_bring_in_a_file_from_outside_the_home() {
 }
 
 #[test]
+fn results_read_the_same_however_they_are_escaped() {
+    let (short, refusal) = ("Ελλάδα привет", "The user doesn't want to proceed");
+    let log = spilling("/gone/b1.txt").call("d", "n", "Bash", json!({})).result("d", short);
+    let log = log.with(json!({"toolUseResult": {"stdout": short}})).call("e", "o", "Bash", json!({}));
+    let log =
+        log.user("er", json!([{"type": "tool_result", "tool_use_id": "e", "is_error": true, "content": refusal}]));
+    let (world, clean) = (World::new(), log.convert());
+    world.write(log.path(), crate::support::with_escapes(&log.text()));
+    assert_eq!(world.convert("claude-code").only().records, clean.only().records);
+    assert_has!(clean.only().all("tool_result")[2], {"status": "denied"});
+}
+
+#[test]
 fn side_calls_count_and_the_stored_title_comes_last() {
     let world = World::new();
     Log::new(A).turn(1).save(&world);

@@ -139,6 +139,16 @@ pub fn jsonl(lines: &[Value]) -> String {
     lines.iter().map(|line| format!("{line}\n")).collect()
 }
 
+/// JSON as the writers spell it that escape all they may.
+pub fn with_escapes(json: &str) -> String {
+    let spell = |unit: u16| match u8::try_from(unit) {
+        Ok(b'/') => r"\/".to_owned(),
+        Ok(byte) if byte.is_ascii() && !b"<>&'".contains(&byte) => char::from(byte).to_string(),
+        _ => format!(r"\u{unit:04X}"),
+    };
+    json.encode_utf16().map(spell).collect()
+}
+
 /// A plugin library that Cargo built beside the tests, as a dev-dependency.
 pub fn plugin_library(crate_name: &str) -> PathBuf {
     use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};

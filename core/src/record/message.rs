@@ -103,6 +103,15 @@ impl<'a> Part<'a> {
         Self { kind: PartKind::Text, text: Some(text.into()), ..Self::default() }
     }
 
+    /// Takes content that is a string or a list of blocks. `block` takes one of those.
+    #[inline]
+    pub fn all_in(content: Value<'a>, block: impl FnMut(Value<'a>) -> Self) -> Vec<Self> {
+        if content.raw() == "[]" {
+            content.mark_taken();
+        }
+        content.claim::<Text<'_>>().map_or_else(|| content.items().map(block).collect(), |text| vec![Self::text(text)])
+    }
+
     /// An image or audio clip, with `data` in base64.
     pub fn media(kind: PartKind, mime_type: Option<Text<'a>>, data: Text<'a>) -> Self {
         Self { kind, mime_type, data: Some(data), ..Self::default() }
@@ -162,6 +171,12 @@ pub fn plain_text<'p>(parts: &'p [Part<'_>]) -> Cow<'p, str> {
 }
 
 impl<'a> Message<'a> {
+    /// Text that the harness put into the context.
+    pub fn injected(role: Role, content: Vec<Part<'a>>) -> Self {
+        let (author, origin) = (Some(Author::Harness), Some(Origin::Injected));
+        Self { role, author, origin, content: Some(content), ..Self::default() }
+    }
+
     /// The model-facing parts, else the interface's.
     pub fn parts(&self) -> &[Part<'a>] {
         self.content.as_deref().or(self.display_content.as_deref()).unwrap_or_default()

@@ -132,6 +132,14 @@ shape! {
     }
 }
 
+impl<'a> ToolProvider<'a> {
+    /// An MCP server and its tool, as cut out of a name.
+    pub fn derived_mcp(server: &'a str, tool: &'a str) -> Self {
+        let (server, tool, identity) = (Some(server.into()), Some(tool.into()), Some("derived".into()));
+        Self { kind: ProviderKind::Mcp, name: None, server, tool, identity }
+    }
+}
+
 impl<'a> ToolResult<'a> {
     /// The model-facing parts, else the interface's.
     pub fn parts(&self) -> &[Part<'a>] {

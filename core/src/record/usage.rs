@@ -80,6 +80,13 @@ shape! {
     }
 }
 
+impl<'a> Cost<'a> {
+    /// What an agent worked out from its own list of prices.
+    pub fn estimated_dollars(amount: Number<'a>) -> Self {
+        Self { amount: Some(amount), currency: "USD".into(), source: CostSource::Estimated }
+    }
+}
+
 impl<'a> Model<'a> {
     /// The model that answered if that is known, else the one that was asked for.
     pub fn name(&self) -> Option<&Text<'a>> {

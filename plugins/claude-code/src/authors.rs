@@ -5,7 +5,7 @@ use asr_core::record::{Activity, Author, Basis, Message, Origin, Part, Role, Sta
 
 use crate::content::parts;
 
-const INTERRUPTED: &str = "[Request interrupted by user";
+pub(crate) const INTERRUPTED: &str = "[Request interrupted by user";
 
 /// How text that nobody typed begins. A built-in command starts with its name; one that prompts the model starts
 /// with `<command-message>`, and counts as typed.
@@ -108,20 +108,16 @@ pub(crate) fn queued(line: Value<'_>, is_subagent: bool) -> Message<'_> {
     message
 }
 
-pub(crate) fn from_harness(role: Role, content: Vec<Part<'_>>) -> Message<'_> {
-    Message { role, author: Some(HARNESS.0), origin: Some(HARNESS.1), content: Some(content), ..Message::default() }
-}
-
 /// An attachment, if the text that the model saw of it is stored.
 pub(crate) fn rendered<'a>(line: Value<'a>, subtype: &str) -> Option<Message<'a>> {
     let content: Vec<_> = line.get("rendered").items().flat_map(|message| parts(message.get("content"))).collect();
     let role = line.take("renderedRole").unwrap_or(Role::User);
     let author = Some(if subtype.starts_with("hook_") { Author::Hook } else { Author::Harness });
-    (!content.is_empty()).then(|| Message { author, ..from_harness(role, content) })
+    (!content.is_empty()).then(|| Message { author, ..Message::injected(role, content) })
 }
 
 pub(crate) fn command_echo(line: Value<'_>) -> Message<'_> {
-    from_harness(Role::User, parts(line.get("content")))
+    Message::injected(Role::User, parts(line.get("content")))
 }
 
 /// The end of a turn, if `message` is the mark that an interruption leaves.

@@ -10,8 +10,8 @@ use asr_core::{Emitter, Result};
 use foldhash::HashSet;
 
 use crate::content::parts;
+use crate::key_of;
 use crate::session::{Mapper, account};
-use crate::{authors, key_of};
 
 /// A boundary that waits for its summary.
 pub(crate) struct Boundary {
@@ -62,8 +62,7 @@ impl Mapper<'_> {
         let preserved = self.preserved(facts);
         if !content.is_empty() {
             items.push(
-                self.tree
-                    .inline(Message { origin: Some(Origin::Summary), ..authors::from_harness(Role::User, content) }),
+                self.tree.inline(Message { origin: Some(Origin::Summary), ..Message::injected(Role::User, content) }),
             );
         }
         // Preserved lines follow their anchor, which is the summary or the boundary.

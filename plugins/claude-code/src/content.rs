@@ -7,10 +7,7 @@ use crate::NAMESPACE;
 
 /// Content is a string or a list of blocks.
 pub(crate) fn parts(content: Value<'_>) -> Vec<Part<'_>> {
-    if content.raw() == "[]" {
-        content.mark_taken();
-    }
-    content.claim::<Text<'_>>().map_or_else(|| content.items().map(part).collect(), |text| vec![Part::text(text)])
+    Part::all_in(content, part)
 }
 
 pub(crate) fn part(block: Value<'_>) -> Part<'_> {

@@ -10,15 +10,17 @@ use asr_core::lines::{Line, LineFormat};
 use asr_core::record::Evidence;
 use asr_core::time;
 use asr_core::tree::{Copies, Families, Mark, Survey};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use crate::log::{self, Log};
+use crate::log::{self, Log, Start};
 use crate::{is_response, key_of};
 
 /// Which sessions may share history.
 pub(crate) struct Kin {
     families: Families,
-    /// The projects that have a session which [needs an elder](needs_elder).
+    /// For each session, whether it [needs an elder](need_elders).
+    needs_elder: Vec<bool>,
+    /// The projects that have such a session.
     projects: HashMap<Key, Project>,
 }
 
@@ -30,9 +32,13 @@ struct Project {
     holders: OnceLock<HashMap<Key, Vec<usize>>>,
 }
 
-/// A fork that was made after a compaction begins in the middle of its parent, and may not name it.
-fn needs_elder(log: &Log) -> bool {
-    log.start.is_mid_history && log.start.named_parent.is_none() && !log.is_subagent()
+/// A fork that was made after a compaction, or after a return to the first prompt, begins in the middle of its
+/// parent and may not name it. Only reading its project through finds that parent.
+fn need_elders(logs: &[Log]) -> Vec<bool> {
+    let originals: HashSet<_> =
+        logs.iter().filter(|log| !log.start.is_backdated).map(|log| log.start.first_line).collect();
+    let is_inside = |start: &Start| start.is_mid_history || !originals.contains(&start.first_line);
+    logs.iter().map(|log| is_inside(&log.start) && log.start.named_parent.is_none() && !log.is_subagent()).collect()
 }
 
 fn project_of(log: &Log) -> Key {
@@ -50,15 +56,16 @@ fn clues(log: &Log) -> impl Iterator<Item = Key> {
 
 impl Kin {
     pub fn new(logs: &[Log]) -> Self {
-        let wanting = logs.iter().filter(|log| needs_elder(log));
-        let mut projects: HashMap<_, _> = wanting.map(|log| (project_of(log), Project::default())).collect();
+        let needs_elder = need_elders(logs);
+        let wanting = logs.iter().zip(&needs_elder).filter(|(_, needs)| **needs);
+        let mut projects: HashMap<_, _> = wanting.map(|(log, _)| (project_of(log), Project::default())).collect();
         for (number, log) in logs.iter().enumerate().filter(|(_, log)| !log.is_subagent()) {
             if let Some(project) = projects.get_mut(&project_of(log)) {
                 project.sessions.push(number);
             }
         }
         projects.values_mut().for_each(|project| project.sessions.sort_by_key(|&number| logs[number].start.time));
-        Self { families: Families::new(logs.iter().map(clues)), projects }
+        Self { families: Families::new(logs.iter().map(clues)), needs_elder, projects }
     }
 
     /// For each session, a hash of who could own its lines.
@@ -68,7 +75,7 @@ impl Kin {
         for project in self.projects.values() {
             let mut sum = 0_u64;
             for &number in &project.sessions {
-                earlier[number] = if needs_elder(&logs[number]) { sum } else { 0 };
+                earlier[number] = if self.needs_elder[number] { sum } else { 0 };
                 sum = sum.wrapping_add(Key::of_id(&logs[number].id).into());
             }
         }
@@ -82,10 +89,11 @@ impl Kin {
     pub fn copies(&self, logs: &[Log], number: usize, format: LineFormat) -> Option<&Copies> {
         let elders = |family: &[usize]| {
             let mut elders = Vec::new();
-            for log in family.iter().map(|&member| &logs[member]) {
-                elders.extend(
-                    needs_elder(log).then(|| self.holders_of_start(logs, log, format)).flatten().into_iter().flatten(),
-                );
+            for &member in family {
+                let log = &logs[member];
+                if self.needs_elder[member] {
+                    elders.extend(self.holders_of_start(logs, log, format).into_iter().flatten());
+                }
                 let claimed = log.claimed_parent(format).filter(|(_, evidence)| *evidence != Evidence::Derived);
                 elders.extend(claimed.and_then(|(parent, _)| log::position(logs, parent)));
             }
@@ -97,9 +105,9 @@ impl Kin {
     fn holders_of_start(&self, logs: &[Log], log: &Log, format: LineFormat) -> Option<&Vec<usize>> {
         let project = self.projects.get(&project_of(log))?;
         let holders = project.holders.get_or_init(|| {
-            let wanting = project.sessions.iter().map(|&number| &logs[number]).filter(|log| needs_elder(log));
+            let wanting = project.sessions.iter().filter(|&&number| self.needs_elder[number]);
             let mut holders: HashMap<_, _> =
-                wanting.filter_map(|log| Some((log.start.first_line?, Vec::new()))).collect();
+                wanting.filter_map(|&number| Some((logs[number].start.first_line?, Vec::new()))).collect();
             for &number in &project.sessions {
                 for_each_line(&logs[number], format, |line| {
                     if let Some(holders) = key_of(line.value.get("uuid")).and_then(|key| holders.get_mut(&key)) {

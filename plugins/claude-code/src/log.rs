@@ -19,6 +19,9 @@ use crate::{is_response, key_of};
 /// From this version on, subagents have files of their own.
 const AGENT_FILES_SINCE: [u32; 3] = [2, 0, 28];
 
+/// A file's first lines are stamped within this many milliseconds of its first message, unless that is a copy.
+const STARTUP: i64 = 1000;
+
 pub(crate) struct Log {
     pub id: String,
     /// The top-level session: this one, unless it is a subagent.
@@ -48,6 +51,10 @@ pub(crate) struct Start {
     pub last_line: Option<Key>,
     /// The first line continues from one that is not in this file.
     pub is_mid_history: bool,
+    /// The first message is older than lines that stand before it, so it was copied here.
+    pub is_backdated: bool,
+    /// The latest time among those lines.
+    opened: Option<i64>,
     pub named_parent: Option<String>,
     /// Titles, by the last line of the session that each is for.
     pub titles: Vec<(Key, Text<'static>)>,
@@ -123,6 +130,10 @@ impl Start {
     fn add(&mut self, line: Value<'_>, own_id: &str) {
         self.time = self.time.or_else(|| time::to_millis(line.get("timestamp").tag()));
         let Some(key) = key_of(line.get("uuid")) else {
+            if self.first_message.is_none() {
+                let stamp = line.get("timestamp").or(line.get("snapshot").get("timestamp"));
+                self.opened = self.opened.max(time::to_millis(stamp.tag()));
+            }
             let title = line.peek::<Text<'_>>("summary").map(Text::into_owned);
             return self.titles.extend(key_of(line.get("leafUuid")).zip(title));
         };
@@ -132,6 +143,8 @@ impl Start {
         }
         if self.first_message.is_none() {
             self.first_message = line.get("message").exists().then_some(key);
+            let times = self.opened.zip(time::to_millis(line.get("timestamp").tag()));
+            self.is_backdated = times.is_some_and(|(opened, written)| opened - written > STARTUP);
             self.named_parent = self.named_parent.take().or_else(|| Some(named_parent(line, own_id)?.0.into()));
         }
         self.first_response = self.first_response.or_else(|| response_key(line));

@@ -4,8 +4,8 @@ use asr_core::copies::Key;
 use asr_core::coverage::Fate;
 use asr_core::json::{Number, Text, Value};
 use asr_core::record::{
-    Activity, Author, Body, Cost, CostSource, Failure, Inference, Message, Model, Role, Scope, State, StopReason,
-    Tokens, UsageSummary,
+    Activity, Author, Body, Cost, Failure, Inference, Message, Model, Role, Scope, State, StopReason, Tokens,
+    UsageSummary,
 };
 use asr_core::tree::{Entry, Link, Tree};
 use asr_core::{Emitter, Result};
@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use crate::content::{part, parts};
 use crate::results::server_result;
 use crate::session::{Mapper, has_results};
-use crate::{authors, is_response, key_of};
+use crate::{is_response, key_of};
 
 /// A response that more lines may follow.
 struct Open {
@@ -46,10 +46,6 @@ pub(crate) fn tokens(usage: Value<'_>) -> Tokens {
         reasoning: usage.get("output_tokens_details").take("thinking_tokens"),
     };
     tokens.with_cache_added()
-}
-
-pub(crate) fn dollars(amount: Number<'_>) -> Cost<'_> {
-    Cost { amount: Some(amount), currency: "USD".into(), source: CostSource::Estimated }
 }
 
 impl Responses {
@@ -91,7 +87,7 @@ impl Responses {
             open.inference.stop_reason = Some(reason.into_owned());
         }
         if let Some(amount) = line.take::<Number<'_>>("costUSD") {
-            open.inference.cost = Some(dollars(amount.into_owned()));
+            open.inference.cost = Some(Cost::estimated_dollars(amount.into_owned()));
             self.has_cost = true;
         }
         open.has_calls |= message.get("content").items().any(|block| block.get("type").tag() == "tool_use");
@@ -172,7 +168,7 @@ impl Mapper<'_> {
     fn map_synthetic(&mut self, out: &mut Emitter<'_>, entry: &mut Entry<'_>) -> Result<Fate> {
         let line = entry.line.value;
         self.responses.close(out, &mut self.tree)?;
-        let message = authors::from_harness(Role::Assistant, parts(line.get("message").get("content")));
+        let message = Message::injected(Role::Assistant, parts(line.get("message").get("content")));
         let is_error = line.take("isApiErrorMessage") == Some(true);
         let stop = is_error.then(|| {
             let text = message.parts().first().and_then(|part| part.as_text()).map(|text| text.clone().into_owned());

@@ -1,15 +1,16 @@
 //! Tool results. A line holds what the model saw, and in `toolUseResult` a second, structured form.
 
 use asr_core::coverage::Fate;
-use asr_core::json::{Text, Value};
-use asr_core::record::{Body, Exec, FileChange, FileOp, Part, Role, Status, Subagent, ToolResult};
+use asr_core::json::{Json, Text, Value};
+use asr_core::record::{Body, Exec, FileChange, FileOp, Message, Part, Role, Status, Subagent, ToolResult};
 use asr_core::tree::{Entry, Link};
 use asr_core::{Emitter, Result};
 
+use crate::authors::INTERRUPTED;
 use crate::content::{part, parts};
 use crate::session::Mapper;
 use crate::tools::Awaited;
-use crate::{authors, key_of, plans, reference};
+use crate::{key_of, plans, reference};
 
 /// Shorter strings are left where they are, even if they repeat the content.
 const SHORTEST_REPEAT: usize = 64;
@@ -27,7 +28,7 @@ impl Mapper<'_> {
         }
         let others: Vec<_> = blocks.filter(|block| !is_result(block)).map(part).collect();
         if !others.is_empty() {
-            bodies.push(authors::from_harness(Role::User, others).into());
+            bodies.push(Message::injected(Role::User, others).into());
         }
         bodies.append(&mut further);
         self.write(out, entry, if entry.parent.is_some() { Link::Part } else { Link::Child }, bodies)
@@ -44,9 +45,9 @@ impl Mapper<'_> {
         block.take_tag("type");
         let content = parts(block.get("content"));
         take_repeats(outcome, &content);
-        let text = content.first().and_then(Part::as_text).map_or("", Text::escaped);
-        let status = status(line, block, outcome, text);
-        let spilled = self.spilled_output(out, outcome, content.first().and_then(Part::as_text));
+        let first = content.first().and_then(Part::as_text);
+        let text = first.map_or("", Text::escaped);
+        let (status, spilled) = (status(line, block, outcome, first), self.spilled_output(out, outcome, first));
         let agent = outcome.get("agentId").string().map(|agent_id| reference(&format!("{}/{agent_id}", self.log.root)));
         let mut result = ToolResult {
             call_id: block.take("tool_use_id"),
@@ -89,13 +90,14 @@ pub(crate) fn server_result(block: Value<'_>) -> ToolResult<'_> {
 }
 
 /// The API takes a result without `is_error` as a success.
-fn status(line: Value<'_>, block: Value<'_>, outcome: Value<'_>, text: &str) -> Status {
+fn status(line: Value<'_>, block: Value<'_>, outcome: Value<'_>, text: Option<&Text<'_>>) -> Status {
     let is_error = block.take("is_error") == Some(true);
-    let was_stopped = || line.get("toolCallEnded").exists() || text.starts_with("[Request interrupted by user");
+    let starts = |start: &str| text.is_some_and(|text| text.start(start.len()) == start);
+    let was_stopped = || line.get("toolCallEnded").exists() || starts(INTERRUPTED);
     let was_refused = || {
         line.get("toolDenialKind").exists()
             || line.get("permissionDecision").get("decision").tag() == "reject"
-            || ["The user doesn't want to ", "Permission to use "].iter().any(|start| text.starts_with(start))
+            || ["The user doesn't want to ", "Permission to use "].into_iter().any(starts)
     };
     match is_error {
         _ if outcome.get("interrupted").is_true() => Status::Cancelled,
@@ -110,10 +112,17 @@ fn take_repeats(outcome: Value<'_>, content: &[Part<'_>]) {
     let held = || content.iter().take(16).filter_map(|part| part.text.as_ref().or(part.data.as_ref()));
     for value in outcome.descendants().filter(|value| value.span().len() > SHORTEST_REPEAT) {
         let text = value.tag();
-        if held().any(|held| held.escaped() == text.strip_prefix("Error: ").unwrap_or(text)) && !text.is_empty() {
+        if held().any(|held| held.escaped() == text.strip_prefix("Error: ").unwrap_or(text)) && is_long(value) {
             value.mark_taken();
         }
     }
+}
+
+/// Judged in the plainest spelling, so that a log with other escapes gives the same records.
+fn is_long(string: Value<'_>) -> bool {
+    const LONGEST_ESCAPE: usize = r"\u0000".len();
+    let respelled = || string.read::<String>().map_or(0, |text| Json::encode(&text).as_str().len());
+    string.tag().len() > LONGEST_ESCAPE * SHORTEST_REPEAT || respelled() > SHORTEST_REPEAT
 }
 
 /// Only a failure has its exit code stored, in its text.

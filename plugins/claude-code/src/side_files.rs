@@ -71,12 +71,8 @@ pub(crate) fn read_document(source: &Source, out: &mut Emitter<'_>) -> Option<Do
 
 /// The path of the full output, of which the model saw a preview.
 fn spill_path(outcome: Value<'_>, preview: Option<&Text<'_>>) -> Option<String> {
-    let is_preview = |text: &Text<'_>| {
-        text.escaped()
-            .strip_prefix('<')
-            .or(text.escaped().strip_prefix(r"\u003c"))
-            .is_some_and(|rest| rest.starts_with("persisted-output"))
-    };
+    const OPENING: &str = "<persisted-output";
+    let is_preview = |text: &Text<'_>| text.escaped().starts_with(['<', '\\']) && text.start(OPENING.len()) == OPENING;
     outcome.peek("persistedOutputPath").or_else(|| {
         let preview = preview.filter(|text| is_preview(text))?.start(4096);
         Some(preview.split_once("saved to: ")?.1.lines().next()?.to_owned())
@@ -85,8 +81,7 @@ fn spill_path(outcome: Value<'_>, preview: Option<&Text<'_>>) -> Option<String> 
 
 /// A link among the spilled output must not bring another file into the archive.
 fn stays_in_project(spill: &Source) -> bool {
-    let project = spill.path.ancestors().nth(3).and_then(|project| project.canonicalize().ok());
-    project.zip(spill.path.canonicalize().ok()).is_some_and(|(project, spill)| spill.starts_with(project))
+    spill.path.ancestors().nth(3).is_some_and(|project| spill.stays_within(project))
 }
 
 impl Mapper<'_> {

@@ -4,7 +4,7 @@ use asr_core::copies::Key;
 use asr_core::coverage::Fate;
 use asr_core::json::{Number, Text, Value};
 use asr_core::record::{
-    Assembly, Body, ConfigChange, Envelope, Evidence, Scope, SessionInfo, TitleSource, Tokens, UsageSummary, Vcs,
+    Assembly, Body, ConfigChange, Cost, Envelope, Evidence, Scope, SessionInfo, TitleSource, Tokens, UsageSummary, Vcs,
 };
 use asr_core::tree::Entry;
 use asr_core::{Emitter, Result};
@@ -12,7 +12,6 @@ use foldhash::{HashMap, HashSet};
 
 use crate::forks::cost_at_fork;
 use crate::layout::SideKind;
-use crate::response::dollars;
 use crate::session::Mapper;
 use crate::side_files::read_document;
 use crate::{is_record, key_of};
@@ -135,8 +134,8 @@ impl Mapper<'_> {
             scope: Scope::Session,
             cumulative: true,
             usage: tokens.into_usage(),
-            cost: Some(dollars(total)),
-            own_cost: own.and_then(|own| Number::from_f64((own * 1e10).round() / 1e10)).map(dollars),
+            cost: Some(Cost::estimated_dollars(total)),
+            own_cost: own.and_then(|own| Number::from_f64((own * 1e10).round() / 1e10)).map(Cost::estimated_dollars),
             ..UsageSummary::default()
         };
         Some(summary.into())

@@ -2,7 +2,7 @@
 
 use asr_core::copies::Key;
 use asr_core::json::{Document, Text, Value};
-use asr_core::record::{Body, FileOp, ProviderKind, Requester, Subagent, ToolCall, ToolKind, ToolProvider};
+use asr_core::record::{Body, FileOp, Requester, Subagent, ToolCall, ToolKind, ToolProvider};
 use foldhash::HashMap;
 
 use crate::log::Log;
@@ -44,8 +44,7 @@ fn kind_of(name: &str) -> ToolKind {
 /// Tools of MCP servers are named `mcp__<server>__<tool>`.
 fn provider_of(name: &str) -> Option<ToolProvider<'_>> {
     let (server, tool) = name.strip_prefix("mcp__")?.split_once("__")?;
-    let (server, tool, identity) = (Some(server.into()), Some(tool.into()), Some("derived".into()));
-    Some(ToolProvider { kind: ProviderKind::Mcp, name: None, server, tool, identity })
+    Some(ToolProvider::derived_mcp(server, tool))
 }
 
 fn awaited(name: &str, input: Value<'_>) -> Option<Awaited> {

@@ -32,7 +32,7 @@ pub struct Head {
 
 /// Includes the files that the CLI set aside as unreadable.
 pub fn is_chat_name(name: &str) -> bool {
-    let name = name.split_once(".unreadable-").map_or(name, |(name, _)| name);
+    let name = name.split_once(".unreadable-").map_or(name, |(name, _)| name).to_ascii_lowercase();
     name.ends_with(".json") || name.ends_with(".jsonl")
 }
 
@@ -48,7 +48,7 @@ pub fn is_line(value: Value<'_>) -> bool {
 
 impl Chat {
     pub fn open(source: Source, max_line: usize) -> Result<Self, ReadError> {
-        let is_document = !source.name().contains(".jsonl");
+        let is_document = !source.name().to_ascii_lowercase().contains(".jsonl");
         let mut chat = Self { source, is_document, head: Head::default() };
         let mut head = Head::default();
         if is_document {

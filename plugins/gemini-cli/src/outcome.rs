@@ -2,8 +2,8 @@
 
 use asr_core::json::{Document, Json, Kind, Text, Value};
 use asr_core::record::{
-    Answer, Body, Exec, Failure, FileChange, FileOp, InputResponse, Part, Plan, PlanItem, PlanType, ProviderKind,
-    Status, Subagent, ToolKind, ToolProvider, ToolResult,
+    Answer, Body, Exec, Failure, FileChange, FileOp, InputResponse, Part, Plan, PlanItem, PlanType, Status, Subagent,
+    ToolKind, ToolProvider, ToolResult,
 };
 
 use crate::parts;
@@ -75,23 +75,18 @@ pub fn result_of<'a>(parts: &[Value<'a>], entry: Value<'a>, is_shell: bool) -> T
 
 /// The exit code is stored only among the lines that the CLI puts after a command's output.
 fn exit_code(escaped: &str) -> Option<i64> {
-    const TRAILERS: [&str; 6] = [
-        "</untrusted_context>",
-        r"\u003c/untrusted_context",
-        "Process Group PGID: ",
-        "Background PIDs: ",
-        "Signal: ",
-        "Exit Code: ",
-    ];
-    let mut trailers = escaped.rsplit(r"\n").take_while(|line| TRAILERS.iter().any(|start| line.starts_with(start)));
+    const LABELS: [&str; 4] = ["Process Group PGID: ", "Background PIDs: ", "Signal: ", "Exit Code: "];
+    // Writers differ on how they escape the tag's punctuation.
+    let is_closing_tag = |line: &str| line.starts_with(['<', '\\']) && line.contains("/untrusted_context");
+    let is_trailer = |line: &&str| LABELS.iter().any(|label| line.starts_with(label)) || is_closing_tag(line);
+    let mut trailers = escaped.rsplit(r"\n").take_while(is_trailer);
     trailers.find_map(|line| line.strip_prefix("Exit Code: ")?.parse().ok())
 }
 
 /// The interface calls such a tool `<tool> (<server> MCP Server)`.
 pub fn mcp_provider(display_name: &str) -> Option<ToolProvider<'_>> {
     let (tool, server) = display_name.strip_suffix(" MCP Server)")?.split_once(" (")?;
-    let (server, tool, identity) = (Some(server.into()), Some(tool.into()), Some("derived".into()));
-    Some(ToolProvider { kind: ProviderKind::Mcp, name: None, server, tool, identity })
+    Some(ToolProvider::derived_mcp(server, tool))
 }
 
 /// The file change, plan or answers that came with a result.

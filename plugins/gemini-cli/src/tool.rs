@@ -213,6 +213,8 @@ impl Log<'_> {
     fn add_spill(&self, result: &mut ToolResult<'_>, out: &mut Emitter<'_>) {
         let Some(name) = result.parts().first().and_then(Part::as_text).and_then(spill_name) else { return };
         let file = self.session.spills.iter().find(|spill| source::plain_name(&spill.name()) == name);
+        // A link among the spilled output must not bring another file into the archive.
+        let file = file.filter(|file| file.path.ancestors().nth(3).is_some_and(|project| file.stays_within(project)));
         match file.and_then(|file| asr_core::lines::read_whole(file, out.max_line()).ok()) {
             Some(bytes) => result.set_full_output(String::from_utf8_lossy(&bytes).into_owned().into()),
             None => out.mark_degraded(),

@@ -2,8 +2,8 @@
 
 use asr_core::json::{Number, Text, Value};
 use asr_core::record::{
-    Author, Basis, Cost, CostSource, Derivation, Failure, Inference, Message, Model, Opaque, Origin, Part, PartKind,
-    PlanItem, Role, Tokens, Visibility,
+    Author, Basis, Cost, Derivation, Failure, Inference, Message, Model, Opaque, Origin, Part, PartKind, PlanItem,
+    Role, Tokens, Visibility,
 };
 
 use crate::NAMESPACE;
@@ -103,15 +103,14 @@ pub fn inference<'a>(message: Value<'a>, metered: Value<'a>) -> Inference<'a> {
         (message.take("modelID").or(model.take("id")), message.take("providerID").or(model.take("providerID")));
     Inference {
         model: Model { requested, provider, ..Model::default() }.non_empty(),
-        cost: metered.take::<Number<'_>>("cost").filter(|amount| usage.is_some() || amount.to_f64() != 0.0).map(cost),
+        cost: metered
+            .take::<Number<'_>>("cost")
+            .filter(|amount| usage.is_some() || amount.to_f64() != 0.0)
+            .map(Cost::estimated_dollars),
         usage,
         stop_reason: metered.take("finish"),
         ..Inference::default()
     }
-}
-
-pub fn cost(amount: Number<'_>) -> Cost<'_> {
-    Cost { amount: Some(amount), currency: "USD".into(), source: CostSource::Estimated }
 }
 
 /// A string, `{name, data: {message}}` or `{type, message}`.

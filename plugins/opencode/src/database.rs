@@ -1,16 +1,18 @@
 //! Sessions in SQLite. Only the tables named here and in `events` are read: others hold credentials.
 
+use std::io;
 use std::path::PathBuf;
 
 use asr_core::Result;
 use asr_core::json::{Document, Json};
+use asr_core::lines::Flaw;
 use asr_core::sqlite::Pool;
 use asr_core::sqlite::rusqlite::types::ValueRef;
 use asr_core::sqlite::rusqlite::{self, Connection, Params};
 use foldhash::HashSet;
 
 use crate::events;
-use crate::store::{Location, Row, Step, Store};
+use crate::store::{Failure, Location, Row, Step, Store};
 
 /// Tables with a few rows for a session, and the order to read those in.
 pub const SIDE_TABLES: [(&str, &str); 9] = [
@@ -106,7 +108,10 @@ impl Rows<'_> {
             let mut read = Row { table, id: string(row, 0), created: row.get(1).ok(), ..Row::default() };
             match bytes(row, 2) {
                 data if data.len() <= self.max_line => read.data = data.to_vec(),
-                _ => read.failure = Some(Box::new(("longer than --max-line".into(), None))),
+                _ => {
+                    let cause = io::Error::new(io::ErrorKind::FileTooLarge, Flaw::TooLong.to_string());
+                    read.failure = Some(Box::new(Failure { cause, file: None }));
+                }
             }
             if self.is_v2 {
                 (read.kind, read.seq) = (string(row, 3), row.get(4).ok());

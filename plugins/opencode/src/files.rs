@@ -6,7 +6,7 @@ use std::path::Path;
 use asr_core::source::{self, Notice, Source};
 use asr_core::{Result, lines};
 
-use crate::store::{Location, Row, SMALL_PART, Step, Store};
+use crate::store::{Failure, Location, Row, SMALL_PART, Step, Store};
 
 #[derive(Default)]
 pub struct SessionFiles {
@@ -62,7 +62,7 @@ impl<'f> Files<'f> {
         let mut row = Row { table, id: id_of(source), ..Row::default() };
         match lines::read_whole(source, self.max_line) {
             Ok(data) => row.data = data,
-            Err(error) => row.failure = Some(Box::new((error.to_string(), Some(source.clone())))),
+            Err(cause) => row.failure = Some(Box::new(Failure { cause, file: Some(source.clone()) })),
         }
         row
     }

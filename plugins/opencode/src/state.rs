@@ -4,8 +4,8 @@ use asr_core::Result;
 use asr_core::coverage::Fate;
 use asr_core::json::{Number, Text, Value};
 use asr_core::record::{
-    CompactionKind, Flags, Instructions, Kept, Part, Plan, PlanType, Project, QueuedInput, Scope, SessionInfo, Tokens,
-    ToolResult, UsageSummary,
+    CompactionKind, Cost, Flags, Instructions, Kept, Part, Plan, PlanType, Project, QueuedInput, Scope, SessionInfo,
+    Tokens, ToolResult, UsageSummary,
 };
 use foldhash::HashMap;
 
@@ -55,7 +55,7 @@ pub fn totals(unit: &Unit<'_>, facts: &Facts<'_>, stream: &mut Stream<'_, '_>) -
         .with_reasoning_added()
         .into_usage();
     if usage.is_some() {
-        let cost = session.take::<Number<'_>>("cost").map(content::cost);
+        let cost = session.take::<Number<'_>>("cost").map(Cost::estimated_dollars);
         let totals = UsageSummary { scope: Scope::Session, cumulative: true, usage, cost, ..UsageSummary::default() };
         stream.write(unit.row, stream.envelope(&["totals"]), totals, Value::default())?;
     }

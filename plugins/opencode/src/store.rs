@@ -2,6 +2,7 @@
 
 use asr_core::Result;
 use asr_core::json::Document;
+use asr_core::lines::ReadError;
 use asr_core::source::Source;
 
 /// A row of a table, or a file that stands for one.
@@ -15,8 +16,13 @@ pub struct Row {
     pub created: Option<i64>,
     /// JSON, unless it is damaged.
     pub data: Vec<u8>,
-    /// Why there is no data, and the file if it was one.
-    pub failure: Option<Box<(String, Option<Source>)>>,
+    pub failure: Option<Box<Failure>>,
+}
+
+/// Why a row has no data.
+pub struct Failure {
+    pub cause: ReadError,
+    pub file: Option<Source>,
 }
 
 impl Row {

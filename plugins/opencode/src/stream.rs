@@ -12,7 +12,7 @@ use asr_core::{Emitter, Result, shape};
 use foldhash::{HashMap, HashSet};
 
 use crate::NAMESPACE;
-use crate::store::Row;
+use crate::store::{Failure, Row};
 
 shape! {
     pub struct Position<'a> { table: Text<'a> = "table", id: Option<Text<'a>> = "id", seq: Option<i64> = "seq" }
@@ -161,13 +161,11 @@ impl<'s, 'e> Stream<'s, 'e> {
     pub fn account(&mut self, unit: &Unit<'_>, kind: &str, fate: Fate) -> Result<()> {
         let (row, line) = (unit.row, unit.line());
         let gap = match (row.failure.as_deref(), line.damage) {
-            (Some((detail, source)), _) => {
-                source.iter().for_each(|source| self.out.notice(source, SourceStatus::Unreadable, detail));
+            (Some(Failure { cause, file }), _) => {
+                file.iter().for_each(|file| self.out.notice(file, SourceStatus::Unreadable, cause));
                 self.out.mark_degraded();
-                Gap::new(
-                    if detail.contains("--max-line") { GapReason::OverLimit } else { GapReason::Unreadable },
-                    detail,
-                )
+                let is_too_long = cause.kind() == std::io::ErrorKind::FileTooLarge;
+                Gap::new(if is_too_long { GapReason::OverLimit } else { GapReason::Unreadable }, cause.to_string())
             }
             (None, damage) => {
                 self.out.count_read(line.bytes);

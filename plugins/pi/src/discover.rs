@@ -120,7 +120,7 @@ fn read_start(source: &Source, input: &Input, format: LineFormat) -> Result<Log,
         if header.is_none() && is_header(line.value) {
             header = Some(line.hold());
         } else if is_record(line.value) && !line.value.get("seq").exists() {
-            first_entry = Some(entry_key(line.value));
+            first_entry = Some(entry_key(line.value, Words::default()));
         }
         if first_entry.is_some() || lines > 100 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
@@ -165,26 +165,46 @@ fn resolve_parents(logs: &mut [Log]) {
 }
 
 /// IDs are unique only within a file, and format 1 has none.
-fn entry_key(entry: Value<'_>) -> Key {
+fn entry_key(entry: Value<'_>, prompt: Words) -> Key {
     let message = entry.get("message");
-    let facts = [entry.get("id"), entry.get("timestamp"), entry.get("type"), message.get("role")];
-    Key::of_facts(facts.into_iter().chain([message.get("toolCallId"), message.get("responseId")]).map(Value::tag))
+    let facts = [entry.get("timestamp"), entry.get("type"), message.get("role")];
+    let facts = facts.into_iter().chain([message.get("toolCallId"), message.get("responseId")]);
+    identify(entry.get("id"), facts, message, prompt)
 }
 
 /// Migration from format 1 gives each file's entries new IDs.
-fn response_key(entry: Value<'_>) -> Option<Key> {
-    let (message, usage) = (entry.get("message"), entry.get("message").get("usage"));
-    let facts = [entry.get("timestamp"), message.get("timestamp"), message.get("responseId")];
-    let counts = ["input", "output", "cacheRead"].map(|count| usage.get(count));
-    (message.get("role").tag() == "assistant").then(|| Key::of_facts(facts.into_iter().chain(counts).map(Value::raw)))
+fn response_key(entry: Value<'_>, prompt: Words) -> Key {
+    let message = entry.get("message");
+    let [input, output, cached] = ["input", "output", "cacheRead"].map(|count| message.get("usage").get(count));
+    let facts = [entry.get("timestamp"), message.get("timestamp"), input, output, cached];
+    identify(message.get("responseId"), facts, message, prompt)
+}
+
+/// Without an `id`, two messages of one millisecond are told apart by their words and those of their prompts.
+fn identify<'a>(id: Value<'a>, facts: impl IntoIterator<Item = Value<'a>>, message: Value<'_>, prompt: Words) -> Key {
+    let words = if id.tag().is_empty() { [prompt, words_of(message.get("content"))] } else { Default::default() };
+    Key::of_facts(facts.into_iter().chain([id]).map(|fact| fact.raw().as_bytes()).chain([words.as_flattened()]))
+}
+
+/// A hash of what some content says, however it is spelled.
+type Words = [u8; 8];
+
+fn words_of(content: Value<'_>) -> Words {
+    let in_blocks = content.items().flat_map(|block| ["text", "thinking", "id"].map(|key| block.get(key)));
+    u64::from(Key::of_facts(in_blocks.chain([content]).filter_map(Value::read::<String>))).to_le_bytes()
 }
 
 fn survey(log: &Log, format: LineFormat) -> Survey {
-    let mut marks = Vec::new();
+    let (mut marks, mut prompt) = (Vec::new(), Words::default());
     // A file that cannot be read is reported when it is converted.
     _ = format.skim(&log.source, |Line { place, value, .. }| {
         if is_record(value) && value.get("type").tag() != "session" {
-            marks.push(Mark { place, key: entry_key(value), response: response_key(value), has_record: true });
+            let role = value.get("message").get("role").tag();
+            if role == "user" {
+                prompt = words_of(value.get("message").get("content"));
+            }
+            let response = (role == "assistant").then(|| response_key(value, prompt));
+            marks.push(Mark { place, key: entry_key(value, prompt), response, has_record: true });
         }
         ControlFlow::Continue(())
     });

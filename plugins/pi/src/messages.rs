@@ -130,7 +130,7 @@ impl Mapper<'_> {
             ..Part::text(command_report(&command, &exec, run))
         };
         entry.in_context &= run.take("excludeFromContext") != Some(true);
-        self.tree.write(out, &entry, [from_harness(Role::User, vec![report]).into()])?;
+        self.tree.write(out, &entry, [Message::injected(Role::User, vec![report]).into()])?;
 
         let call_id = Some(format!("user-{}", entry.line.place).into());
         let call = ToolCall {
@@ -175,14 +175,9 @@ fn prompt(message: Value<'_>) -> Message<'_> {
     }
 }
 
-fn from_harness(role: Role, content: Vec<Part<'_>>) -> Message<'_> {
-    let (author, origin) = (Some(Author::Harness), Some(Origin::Injected));
-    Message { role, author, origin, content: Some(content), ..Message::default() }
-}
-
 /// Text from an extension.
 pub(crate) fn injected(message: Value<'_>) -> Message<'_> {
-    Message { author: Some(Author::Hook), ..from_harness(Role::User, parts(message.get("content"))) }
+    Message { author: Some(Author::Hook), ..Message::injected(Role::User, parts(message.get("content"))) }
 }
 
 /// The content, then each section of the prompt as a part with its name.
@@ -194,7 +189,7 @@ pub(crate) fn system(message: Value<'_>) -> Message<'_> {
         sections
             .filter_map(|(name, section)| Some(Part { name: Some(name), ..Part::text(section.claim::<Text<'_>>()?) })),
     );
-    from_harness(Role::System, content)
+    Message::injected(Role::System, content)
 }
 
 /// One record for each block, and an empty message for a response that has none.
@@ -233,10 +228,7 @@ fn tool_call(block: Value<'_>) -> ToolCall<'_> {
 
 /// Content is a string or a list of blocks.
 pub(crate) fn parts(content: Value<'_>) -> Vec<Part<'_>> {
-    if content.raw() == "[]" {
-        content.mark_taken();
-    }
-    content.claim::<Text<'_>>().map_or_else(|| content.items().map(part).collect(), |text| vec![Part::text(text)])
+    Part::all_in(content, part)
 }
 
 fn part(block: Value<'_>) -> Part<'_> {
@@ -287,7 +279,7 @@ pub(crate) fn inference<'a>(holder: Value<'a>, purpose: Option<Text<'a>>) -> Inf
     Inference {
         model: Model { id, requested, requested_source: None, provider: holder.take("provider") }.non_empty(),
         usage: counts,
-        cost: amount.map(|amount| Cost { amount: Some(amount), currency: "USD".into(), source }),
+        cost: amount.map(|amount| Cost { source, ..Cost::estimated_dollars(amount) }),
         stop_reason: holder.take("stopReason"),
         purpose,
         partial: None,
