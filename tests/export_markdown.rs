@@ -1,8 +1,10 @@
 //! The Markdown export.
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
+use serde_json::json;
 
 use crate::support::World;
+use crate::support::records::Records;
 use crate::support::rollout::{Rollout, uuid};
 use crate::support::shop::{export, shop};
 
@@ -36,6 +38,17 @@ fn images_are_found_from_wherever_the_document_is() {
         assert!(world.path(file).with_file_name(path).is_file());
     }
     assert!(write("-").stdout.contains("_image: image/png_"));
+}
+
+#[test]
+fn a_call_that_was_never_answered_takes_no_result_of_a_later_turn() {
+    let (world, stopped) = (World::new(), Records::new("s").prompt("one").call("c").with(json!({"name": "first"})));
+    world.archive(&[stopped.prompt("two").call("c").result("c", "done")]);
+    let document = world.run("convert in --format markdown -o -").success().stdout;
+    assert!(document.contains("\nResult\n") && !document.contains("Result of"), "{document}");
+    world.run("convert in --format html -o site").success();
+    let page = world.read("site/pi/s.html");
+    assert!(page.find("done") > page.find("<b>run</b>") && page.contains("<b>run</b>"), "{page}");
 }
 
 #[test]
@@ -99,7 +112,7 @@ fn no_text_becomes_html_or_an_image_or_swallows_the_next_turn() {
     let (world, mut rollout, mut random) = (World::new(), Rollout::new(1), fastrand::Rng::with_seed(6));
     let mut text = || (0..random.usize(1..24)).map(|_| PIECES[random.usize(..PIECES.len())]).collect::<String>();
     for _ in 0..TURNS {
-        rollout.start().prompt(&text()).call("c", &text(), serde_json::json!({"cmd": text()})).output("c", &text());
+        rollout.start().prompt(&text()).call("c", &text(), json!({"cmd": text()})).output("c", &text());
         rollout.reply(&text()).end();
     }
     rollout.save(&world);

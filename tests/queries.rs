@@ -180,6 +180,9 @@ fn a_mistake_gets_one_line_with_the_next_step() {
         "list --since yesterdayish",
         "list --cwd /nowhere",
         "validate empty",
+        "plugins check codx empty",
+        "plugins check codex nowhere",
+        "convert --format html -o site.tar.zst",
     ];
     insta::assert_snapshot!(seen(&world, &commands));
     assert!(!world.path("asr-archive").exists());

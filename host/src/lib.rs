@@ -39,6 +39,7 @@
 
 pub mod archive;
 pub mod bench;
+mod captions;
 #[doc(hidden)]
 pub mod cli;
 pub mod coverage;

@@ -208,13 +208,20 @@ pub enum Plugins {
         json: bool,
     },
     /// Copy a plugin into your plugin folder, where every run finds it
-    Install { file: PathBuf },
+    Install {
+        /// A plugin library
+        file: PathBuf,
+    },
     /// Remove an installed plugin
-    Remove { name: String },
+    Remove {
+        /// The name of its provider
+        name: String,
+    },
     /// Hold a provider to the contract on a small home
     Check {
         /// A plugin library, or the name of a provider
         file: PathBuf,
+        /// A native home. It is copied 13 times into the temporary folder
         home: PathBuf,
     },
 }
@@ -247,7 +254,7 @@ pub struct Filters {
     /// Only sessions begun by this time; a date includes that day
     #[arg(long, value_name = "TIME")]
     pub until: Option<String>,
-    /// Only sessions that worked in this folder or below it
+    /// Only sessions that started in this folder or below it
     #[arg(long, value_name = "FOLDER")]
     pub cwd: Option<PathBuf>,
     /// Only the newest top-level session of the working directory

@@ -15,6 +15,7 @@ mod show;
 mod table;
 mod terminal;
 mod usage;
+mod validate;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -60,21 +61,7 @@ fn run(cli: &Cli, out: &mut terminal::Stdout) -> Result<Verdict> {
         Command::Usage(args) => usage::run(global, args, out),
         Command::Search(args) => search::run(global, args, out),
         Command::Coverage(args) => coverage::run(global, args, out),
-        Command::Validate { path } => {
-            let found = crate::validate::validate(path, global.threads())?;
-            for fault in &found.faults {
-                writeln!(out, "{}", terminal::one_line(&fault.to_string()))?;
-            }
-            let verdict =
-                if found.faults.is_empty() { "valid".into() } else { table::count(found.faults.len(), "fault") };
-            writeln!(
-                out,
-                "{}, {}: {verdict}",
-                table::count(found.streams, "stream"),
-                table::count(found.records, "record")
-            )?;
-            Ok(Verdict::unless(!found.faults.is_empty()))
-        }
+        Command::Validate { path } => validate::run(global, path, out),
         Command::Plugins(command) => plugins::run(global, command, out),
         Command::Bench(args) => bench::run(global, args, out),
         Command::Completions { shell } => manual::completions(*shell, out).map(|()| Verdict::Success),

@@ -6,8 +6,9 @@ use asr_core::json::Text;
 use asr_core::record::*;
 use jiff::tz::TimeZone;
 
-use super::table::{self, count};
 use super::terminal::{Stdout, Style, one_line, printable};
+use crate::captions::{self, Notes, Standing};
+use crate::spell::{count, moment, shortened};
 use crate::view::{self, Step, Transcript};
 
 /// Folded text keeps this many lines from its start, and half as many from its end.
@@ -20,14 +21,15 @@ pub struct Page<'p> {
     is_full: bool,
     /// Shows what the harness injected like any other message, instead of naming it in one line.
     shows_injected: bool,
-    /// What marks the records that are being shown, such as "undone".
-    standing: Option<String>,
-    model: Option<String>,
+    /// The one that was announced last.
+    standing: Standing,
+    notes: Notes,
 }
 
 impl<'p> Page<'p> {
     pub fn new(out: &'p mut Stdout, zone: TimeZone, is_full: bool, shows_injected: bool) -> Self {
-        Self { out, zone, is_full, shows_injected: shows_injected || is_full, standing: None, model: None }
+        let (standing, notes) = Default::default();
+        Self { out, zone, is_full, shows_injected: shows_injected || is_full, standing, notes }
     }
 
     pub fn heading(&mut self, transcript: &Transcript<'_>) -> Result<()> {
@@ -36,28 +38,19 @@ impl<'p> Page<'p> {
         let tokens = summary.tokens.total().map(|tokens| count(tokens, "token"));
         let facts = [
             Some(transcript.session.name()),
-            Some(table::moment(summary.started_at.as_deref(), &self.zone)),
+            Some(moment(summary.started_at.as_deref(), &self.zone)),
             summary.cwd.clone(),
             tokens,
         ];
         self.line(Some(Style::Dim), 0, &facts.into_iter().flatten().collect::<Vec<_>>().join(" · "))?;
-        let links = [("Subagent of", &summary.spawned_by), ("Fork of", &summary.forked_from)];
-        links.iter().try_for_each(|(link, other)| {
-            other.iter().try_for_each(|other| self.line(Some(Style::Dim), 0, &format!("{link} {other}")))
-        })
+        captions::parents(summary)
+            .try_for_each(|(link, other)| self.line(Some(Style::Dim), 0, &format!("{link} {other}")))
     }
 
     pub fn step(&mut self, step: &Step<'_, '_>) -> Result<()> {
-        let origin = step.record.envelope.copied_from.as_ref().and_then(|copy| copy.session.as_ref());
-        let standing = match origin {
-            _ if step.is_undone => Some("undone".to_owned()),
-            _ if step.is_inherited => Some(format!("inherited from {}", step.session.name())),
-            Some(origin) => Some(format!("copied from {origin}")),
-            None => None,
-        };
+        let standing = Standing::of(step);
         if standing != self.standing && step.record.is_in_context() {
-            let ended = self.standing.as_deref().and_then(|standing| standing.split(' ').next()).unwrap_or_default();
-            self.rule(Style::Yellow, &standing.clone().unwrap_or_else(|| format!("end of {ended} turns")))?;
+            self.rule(Style::Yellow, &standing.caption())?;
             self.standing = standing;
         }
         self.record(step.record)
@@ -67,52 +60,18 @@ impl<'p> Page<'p> {
         match &record.body {
             Body::Message(message) if message.echo != Some(true) => self.message(message, record.envelope.ts.as_ref()),
             Body::ToolCall(call) => {
-                let by = call
-                    .requested_by
-                    .as_ref()
-                    .filter(|by| **by != Requester::Model)
-                    .map(|by| format!(" (by {by})"))
-                    .unwrap_or_default();
-                self.line(
-                    Some(Style::Cyan),
-                    2,
-                    &format!("→ {}{by}", call.name.as_ref().map_or("tool".into(), Text::decode)),
-                )?;
+                self.line(Some(Style::Cyan), 2, &format!("→ {}", captions::tool_name(call)))?;
                 self.folded(None, &view::call_input(call))
             }
             Body::ToolResult(result) => self.result(result),
-            Body::FileChange(change) => {
-                self.note(&format!("{} {}", change.op.clone().unwrap_or_default(), change.path))
-            }
-            Body::Compaction(compaction) => self.rule(
-                Style::Yellow,
-                &format!(
-                    "compaction ({}): context replaced by {}",
-                    compaction.kind,
-                    count(compaction.replacement.0.len(), "item")
-                ),
-            ),
-            Body::ConfigChange(ConfigChange { model: Some(model), .. })
-                if self.model.as_deref().is_none_or(|known| *model != known) =>
-            {
-                self.model = Some(model.to_string());
-                self.note(&format!("model {model}"))
-            }
-            Body::State(State { stop_reason: Some(reason), error, .. }) if *reason != StopReason::EndTurn => {
-                let message =
-                    error.as_ref().and_then(|error| error.message.as_ref()).map(|message| format!(": {message}"));
-                self.note(&format!("turn ended ({reason}){}", message.unwrap_or_default()))
-            }
-            Body::Plan(Plan {
-                plan_type: plan_type @ (PlanType::Document | PlanType::Goal), text: Some(text), ..
-            }) => {
-                self.note(&format!("plan ({plan_type})"))?;
+            Body::FileChange(change) => self.note(&format!("{} {}", captions::change(change), change.path)),
+            Body::Compaction(compaction) => self.rule(Style::Yellow, &captions::compaction(compaction)),
+            Body::Plan(plan @ Plan { plan_type: PlanType::Document | PlanType::Goal, text: Some(text), .. }) => {
+                self.note(&captions::plan(plan))?;
                 self.folded(None, &text.decode())
             }
-            Body::Gap(gap) => {
-                self.rule(Style::Red, &format!("gap ({}): {}", gap.reason, gap.detail.clone().unwrap_or_default()))
-            }
-            _ => Ok(()),
+            Body::Gap(gap) => self.rule(Style::Red, &captions::gap(gap)),
+            body => self.notes.about(body).map_or(Ok(()), |note| self.note(&note)),
         }
     }
 
@@ -120,12 +79,8 @@ impl<'p> Page<'p> {
         let parts = message.parts();
         let is_injected = view::is_injected(message);
         if is_injected && !self.shows_injected {
-            let start = parts.iter().find_map(Part::as_text).map(|text| text.start(60)).unwrap_or_default();
-            return self.note(&format!(
-                "{} (injected): {}",
-                message.role,
-                start.trim_start().lines().next().unwrap_or_default()
-            ));
+            let opening = parts.iter().find_map(Part::as_text).map(|text| captions::opening(text, 60));
+            return self.note(&format!("{} (injected): {}", message.role, opening.unwrap_or_default()));
         }
         if parts.iter().all(|part| part.kind == PartKind::Reasoning) {
             return parts.iter().try_for_each(|part| self.part(part, true));
@@ -135,7 +90,7 @@ impl<'p> Page<'p> {
             .find_map(|part| message.author_of(part))
             .filter(|author| !matches!(author, Author::Human | Author::Model));
         let author = author.map(|author| format!(" ({author})")).unwrap_or_default();
-        let time = ts.map(|ts| format!("  {}", table::moment(Some(&ts.decode()), &self.zone))).unwrap_or_default();
+        let time = ts.map(|ts| format!("  {}", moment(Some(&ts.decode()), &self.zone))).unwrap_or_default();
         writeln!(self.out)?;
         let style = if message.role == Role::Assistant { Style::Green } else { Style::Bold };
         self.line(Some(style), 0, &format!("{}{author}{time}", message.role))?;
@@ -157,16 +112,9 @@ impl<'p> Page<'p> {
             (_, Some(text)) => text.decode().lines().try_for_each(|line| self.line(None, 2, line)),
             (PartKind::Reasoning, _) => {
                 self.note("reasoning")?;
-                part.summary
-                    .iter()
-                    .flatten()
-                    .chain(&part.text)
-                    .try_for_each(|text| self.folded(Some(Style::Dim), &text.decode()))
+                view::reasoning(part).try_for_each(|text| self.folded(Some(Style::Dim), &text.decode()))
             }
-            (kind, _) => self.note(&format!(
-                "[{kind}] {}",
-                part.mime_type.as_ref().or(part.name.as_ref()).map(|text| text.start(80)).unwrap_or_default()
-            )),
+            _ => self.note(&captions::attachment(part)),
         }
     }
 
@@ -175,7 +123,7 @@ impl<'p> Page<'p> {
         let hidden = if self.is_full || total <= 2 * HEAD_LINES { 0..0 } else { HEAD_LINES..total - HEAD_LINES / 2 };
         for (index, line) in text.lines().enumerate() {
             if !hidden.contains(&index) {
-                self.line(style, 4, &table::shortened(line, if self.is_full { usize::MAX } else { LONGEST_LINE }))?;
+                self.line(style, 4, &shortened(line, if self.is_full { usize::MAX } else { LONGEST_LINE }))?;
             } else if index == hidden.start {
                 self.line(Some(Style::Dim), 4, &format!("… {} (--full shows them)", count(hidden.len(), "more line")))?;
             }

@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use asr_core::testkit;
 use serde::Serialize;
 
@@ -51,13 +51,17 @@ fn list(global: &Global, json: bool, out: &mut Stdout) -> Result<Verdict> {
 }
 
 fn check(global: &Global, file: &Path, home: &Path) -> Result<String> {
+    ensure!(home.exists(), "{} does not exist; name a small home to check on", home.display());
     let mut registry = global.registry()?;
-    let client = match file.to_str().and_then(|name| registry.get(name).ok()) {
-        Some(plugin) => plugin.client.clone(),
-        None => registry.load(file)?.client.clone(),
+    let client = match file.to_str() {
+        Some(name) if registry.get(name).is_ok() || !name.contains(['.', '/', '\\']) && !file.exists() => {
+            registry.get(name)
+        }
+        _ => registry.load(file),
     };
+    let client = &client?.client;
     let name = &client.info().name;
-    let checked = testkit::check_client(&client, home).with_context(|| format!("{name} breaks the contract"))?;
+    let checked = testkit::check_client(client, home).with_context(|| format!("{name} breaks the contract"))?;
     Ok(format!(
         "{name} keeps the contract: {}, {}, {} accounted for, the same bytes each time, {} truncated copies survived",
         count(checked.sessions, "session"),

@@ -43,11 +43,9 @@ impl Destination {
             (Some(folder), Some(name)) if is_file => (folder.to_owned(), name.to_owned(), format!("{name}.")),
             _ => (path, main.unwrap_or_default().to_owned(), String::new()),
         };
-        ensure!(
-            !folder.ancestors().any(Archive::is_at),
-            "{} is in an archive; export to another place with -o",
-            folder.display()
-        );
+        if let Some(archive) = folder.ancestors().find(|place| Archive::is_at(place)) {
+            bail!("{} names an archive, which holds no export; choose another place with -o", archive.display());
+        }
         let list = Source::at(folder.join(LIST)).and_then(|list| fs::read_to_string(list.path)).unwrap_or_default();
         let earlier = list
             .lines()

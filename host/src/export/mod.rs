@@ -2,7 +2,6 @@
 
 mod asr01;
 mod atif;
-mod captions;
 mod chat;
 mod destination;
 mod diff;

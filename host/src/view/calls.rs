@@ -1,6 +1,7 @@
 use std::collections::VecDeque;
 
 use asr_core::json::Text;
+use asr_core::record::{Activity, Body, Record};
 use foldhash::HashMap;
 
 /// Pairs results with their calls, in stream order. `T` is whatever the reader wants to remember of a call.
@@ -29,6 +30,18 @@ impl<T> Calls<T> {
     /// Calls that are still unanswered at the end of a turn do not take the results of later ones.
     pub fn begin_turn(&mut self) {
         self.turn += 1;
+    }
+
+    /// Begins a turn if `record` does. Most agents mark none, and then a prompt stands for the mark.
+    pub fn follow(&mut self, record: &Record<'_>) {
+        let begins = match &record.body {
+            Body::State(state) => state.state == Activity::Running,
+            Body::Message(message) => record.is_in_context() && message.prompt_parts().next().is_some(),
+            _ => false,
+        };
+        if begins {
+            self.begin_turn();
+        }
     }
 
     pub fn add_call(&mut self, id: Option<&Text<'_>>, call: T) {

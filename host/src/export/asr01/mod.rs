@@ -9,8 +9,8 @@ use anyhow::Result;
 use asr_core::hash::xxh3_64;
 use asr_core::json::{Encode, Json, Text};
 use asr_core::record::{
-    Activity, Body, Compaction, ConfigChange, Evidence, Gap, GapReason, Inference, InheritMode, Lineage, Message, Part,
-    Record, Scope, Session, SessionInfo, Tokens, UsageSummary, Vcs,
+    Body, Compaction, ConfigChange, Evidence, Gap, GapReason, Inference, InheritMode, Lineage, Message, Part, Record,
+    Scope, Session, SessionInfo, Tokens, UsageSummary, Vcs,
 };
 use foldhash::HashSet;
 use values::{EXTENSION, Losses, absolute_path, record_id, session_reference};
@@ -57,11 +57,7 @@ struct Stream<'s> {
 
 impl Stream<'_> {
     fn add(&mut self, record: &Record<'_>) -> Result<()> {
-        if record.human_prompt().is_some()
-            || matches!(&record.body, Body::State(state) if state.state == Activity::Running)
-        {
-            self.links.begin_turn();
-        }
+        self.links.follow(record);
         match &record.body {
             Body::Session(header) => self.header(record, header),
             Body::Message(message) if message.echo == Some(true) => Ok(()),

@@ -17,8 +17,8 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn begin_turn(&mut self) {
-        self.calls.iter_mut().for_each(Calls::begin_turn);
+    pub fn follow(&mut self, record: &Record<'_>) {
+        self.calls.iter_mut().for_each(|calls| calls.follow(record));
     }
 
     fn call(&mut self, native: Option<&Text<'_>>, is_seen: bool) -> String {

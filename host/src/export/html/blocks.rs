@@ -6,9 +6,10 @@ use asr_core::record::*;
 use maud::{Markup, Render, html};
 
 use super::frame::{Formatted, Plain};
+use crate::captions;
 use crate::export::diff::{Diff, Line};
 use crate::export::prose::{is_safe_url, url_of};
-use crate::export::{Destination, Media, captions};
+use crate::export::{Destination, Media};
 use crate::spell::{count, size};
 use crate::view;
 

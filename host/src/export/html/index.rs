@@ -9,7 +9,7 @@ use maud::{Markup, html};
 
 use super::frame::{self, Plain};
 use super::{Entry, chart};
-use crate::export::captions;
+use crate::captions;
 use crate::spell::{count, moment};
 use crate::view;
 

@@ -7,7 +7,7 @@ use asr_core::record::Status;
 use maud::{Markup, PreEscaped, html};
 
 use super::frame::Plain;
-use crate::export::captions::{self, Standing};
+use crate::captions::{self, Standing};
 use crate::spell::count;
 
 /// Where [`fill`] puts the content. Escaped text cannot spell it.

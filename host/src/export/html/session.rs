@@ -14,8 +14,8 @@ use super::frame::Plain;
 use super::layout::{Block, Tool};
 use super::pages::{Pages, Place};
 use super::{Entry, blocks, page_path};
+use crate::captions::{self, ASSISTANT, Notes, Standing};
 use crate::export::Export;
-use crate::export::captions::{self, ASSISTANT, Notes, Standing};
 use crate::export::prose::url_of;
 use crate::spell::moment;
 use crate::view::{self, Calls, Conversation, Meter, Step, Transcript};
@@ -74,6 +74,7 @@ impl<'w> Walk<'w> {
     fn step(&mut self, step: &Step<'_, '_>) -> Result<()> {
         let record = step.record;
         self.pages.standing = Standing::of(step);
+        self.calls.follow(record);
         self.show(record)?;
         if step.is_inherited {
             return Ok(());
@@ -100,10 +101,6 @@ impl<'w> Walk<'w> {
             Body::Message(message) if message.echo != Some(true) => return self.message(message, record),
             Body::ToolCall(call) => return self.call(call, record),
             Body::ToolResult(result) => return self.result(result),
-            Body::State(State { state: Activity::Running, .. }) => {
-                self.calls.begin_turn();
-                return Ok(());
-            }
             Body::FileChange(change) => blocks::change(change, self.cwd),
             Body::Plan(plan) => blocks::plan(plan),
             Body::InputRequest(request) => blocks::questions(request),

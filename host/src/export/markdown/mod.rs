@@ -8,10 +8,10 @@ use anyhow::Result;
 use asr_core::record::*;
 use writer::Writer;
 
-use super::captions::{self, ASSISTANT, Notes, Standing};
 use super::diff::Diff;
 use super::prose::{is_safe_url, url_of};
 use super::{Export, Media};
+use crate::captions::{self, ASSISTANT, Notes, Standing};
 use crate::spell::moment;
 use crate::view::{self, Calls, Conversation, Step, Transcript};
 
@@ -87,6 +87,7 @@ impl Document<'_> {
 
     fn step(&mut self, step: &Step<'_, '_>) -> Result<()> {
         self.standing = Standing::of(step);
+        self.calls.follow(step.record);
         match &step.record.body {
             Body::Message(message) if message.echo != Some(true) => self.message(message, step.record)?,
             Body::ToolCall(call) => self.call(call, step.record),
@@ -106,7 +107,6 @@ impl Document<'_> {
                 compaction.summary.iter().for_each(|text| self.writer.quoted(|quote| quote.formatted(&text.decode())));
             }
             Body::Gap(gap) => _ = self.block().note(&captions::gap(gap)),
-            Body::State(State { state: Activity::Running, .. }) => self.calls.begin_turn(),
             body => self.notes.about(body).iter().for_each(|note| _ = self.block().note(note)),
         }
         Ok(())

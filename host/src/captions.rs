@@ -1,4 +1,4 @@
-//! The words that pages use for records, whether in HTML or in Markdown.
+//! The words that pages use for records, in a terminal, in HTML and in Markdown.
 
 use asr_core::json::{Kind, Text, Value};
 use asr_core::record::*;
