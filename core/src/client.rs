@@ -127,8 +127,14 @@ impl Client {
 /// The `type` and `id`, as written, from the members of a record without `seq`.
 pub fn type_and_id(members: &[u8]) -> Option<(&[u8], &[u8])> {
     fn string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-        let is_escaped = |at: usize| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
-        let end = (0..bytes.len()).find(|&at| bytes[at] == b'"' && !is_escaped(at))?;
+        let mut end = 0;
+        loop {
+            match bytes.get(end)? {
+                b'"' => break,
+                b'\\' => end += 2,
+                _ => end += 1,
+            }
+        }
         Some(bytes.split_at(end))
     }
     let (kind, rest) = string(members.strip_prefix(b"\"type\":\"")?)?;

@@ -25,10 +25,6 @@ pub enum Fate {
     Damaged,
 }
 
-impl Fate {
-    const ALL: [Self; 5] = [Self::Mapped, Self::Joined, Self::Vendor, Self::Unknown, Self::Damaged];
-}
-
 /// Lines and bytes of one native type with one fate.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Row(pub String, pub Fate, pub u64, pub u64);
@@ -67,45 +63,59 @@ impl Coverage {
 pub(crate) struct Tally {
     pub lines_read: u64,
     pub bytes_read: u64,
-    types: HashMap<String, [(u64, u64); Fate::ALL.len()]>,
+    rows: Vec<Row>,
     unknown_members: HashMap<(String, String), u64>,
-    name: String,
 }
 
 impl Tally {
     pub fn add(&mut self, native_type: &[&str], fate: Fate, bytes: u64, line: Value<'_>, kept: &HashSet<String>) {
-        self.name.clear();
-        for (index, part) in native_type.iter().filter(|part| !part.is_empty()).enumerate() {
-            self.name.extend([if index > 0 { "/" } else { "" }, part]);
-        }
-        let counts = match self.types.get_mut(&self.name) {
-            Some(counts) => counts,
-            None => {
-                if self.types.len() >= MOST_NAMES || self.name.len() > LONGEST_NAME {
-                    OTHER_NAMES.clone_into(&mut self.name);
-                }
-                // Enough for the types of an ordinary session, so that the table is not built four times.
-                self.types.reserve(24_usize.saturating_sub(self.types.len()));
-                self.types.entry(self.name.clone()).or_default()
-            }
+        let parts = native_type.iter().filter(|part| !part.is_empty());
+        let length = parts.clone().map(|part| part.len() + 1).sum::<usize>().saturating_sub(1);
+        let is_named = |name: &[u8]| {
+            let mut rest = name;
+            parts.clone().all(|part| {
+                let after = rest.strip_prefix(part.as_bytes());
+                after
+                    .and_then(|after| after.strip_prefix(b"/").or(after.is_empty().then_some(after)))
+                    .map(|after| rest = after)
+                    .is_some()
+            })
         };
-        counts[fate as usize].0 += 1;
-        counts[fate as usize].1 += bytes;
+        let known =
+            self.rows.iter().position(|row| row.0.len() == length && row.1 == fate && is_named(row.0.as_bytes()));
+        let index = known.unwrap_or_else(|| self.add_row(parts.copied(), length, fate));
+        self.rows[index].2 += 1;
+        self.rows[index].3 += bytes;
         if matches!(fate, Fate::Mapped | Fate::Joined) {
             line.leftover().for_each_member(&mut |trail| {
-                if !kept.contains(trail.key) {
-                    self.add_unknown_member(trail);
+                if !kept.contains(trail.key()) {
+                    self.add_unknown_member(index, trail);
                 }
             });
         }
     }
 
+    fn add_row<'p>(&mut self, parts: impl Iterator<Item = &'p str>, length: usize, fate: Fate) -> usize {
+        /// Enough for the types of an ordinary session.
+        const USUAL_ROWS: usize = 16;
+        let mut name = String::with_capacity(length.min(LONGEST_NAME));
+        if self.rows.len() < MOST_NAMES && length <= LONGEST_NAME {
+            name.extend(parts.flat_map(|part| ["/", part]).skip(1));
+        } else if let Some(index) = self.rows.iter().position(|row| row.0 == OTHER_NAMES && row.1 == fate) {
+            return index;
+        } else {
+            name.push_str(OTHER_NAMES);
+        }
+        self.rows.reserve(USUAL_ROWS.saturating_sub(self.rows.len()));
+        self.rows.push(Row(name, fate, 0, 0));
+        self.rows.len() - 1
+    }
+
     #[cold]
-    fn add_unknown_member(&mut self, trail: &Trail<'_>) {
-        let mut keys: Vec<_> =
-            std::iter::successors(Some(trail), |trail| trail.parent).map(|trail| trail.key).collect();
+    fn add_unknown_member(&mut self, row: usize, trail: &Trail<'_>) {
+        let mut keys: Vec<_> = std::iter::successors(Some(trail), |trail| trail.parent).map(Trail::key).collect();
         keys.reverse();
-        let mut key = (self.name.clone(), keys.join("."));
+        let mut key = (self.rows[row].0.clone(), keys.join("."));
         if key.1.len() > LONGEST_NAME
             || (self.unknown_members.len() >= MOST_NAMES && !self.unknown_members.contains_key(&key))
         {
@@ -115,11 +125,7 @@ impl Tally {
     }
 
     pub fn finish(self) -> Coverage {
-        let mut rows = Vec::with_capacity(self.types.len());
-        for (name, counts) in self.types {
-            let seen = Fate::ALL.into_iter().zip(counts).filter(|(_, (lines, _))| *lines > 0);
-            rows.extend(seen.map(|(fate, (lines, bytes))| Row(name.clone(), fate, lines, bytes)));
-        }
+        let mut rows = self.rows;
         let members = self.unknown_members.into_iter();
         let mut unknown_members: Vec<_> =
             members.map(|((kind, member), count)| UnknownMember(kind, member, count)).collect();

@@ -20,14 +20,15 @@ const BATCH: usize = 96 << 10;
 pub(crate) struct Identity {
     pub info: Info,
     kept_members: HashSet<String>,
-    /// `"<namespace>/`, the start of each `_meta` key.
-    meta_prefix: String,
+    /// What comes before the name of a record's first `_meta` member, and before those of the others.
+    meta_leads: [String; 2],
 }
 
 impl Identity {
     pub fn new(info: Info) -> Self {
-        let meta_prefix = format!("\"{}/", Text::from(&info.namespace).escaped());
-        Self { kept_members: info.kept_members.iter().cloned().collect(), meta_prefix, info }
+        let meta_leads =
+            [",\"_meta\":{", ","].map(|lead| format!("{lead}\"{}/", Text::from(&info.namespace).escaped()));
+        Self { kept_members: info.kept_members.iter().cloned().collect(), meta_leads, info }
     }
 }
 
@@ -144,14 +145,18 @@ impl<'e> Emitter<'e> {
 
         let out = &mut self.batch.records;
         let start = out.len();
+        out.extend_from_slice(b"{\"type\":\"");
+        out.extend_from_slice(record.body.kind().as_bytes());
+        out.push(b'"');
         let mut object = ObjectWriter::new(out);
-        record.body.write_type(&mut object);
         record.envelope.write_members(&mut object);
         record.body.write_members(&mut object);
-        let mut writer = Meta { out, prefix: &self.identity.meta_prefix, is_open: false };
+        let mut writer = Meta { out, leads: &self.identity.meta_leads, is_open: false };
         meta(&mut writer);
-        let closers: &[u8] = if writer.is_open { b"}}" } else { b"}" };
-        out.extend_from_slice(closers);
+        if writer.is_open {
+            out.push(b'}');
+        }
+        out.push(b'}');
 
         if !self.secrets.is_empty()
             && let Some(scrubbed) = self.secrets.scrub_record(&out[start..])?
@@ -296,15 +301,14 @@ impl<'e> Emitter<'e> {
 /// Writes a record's `_meta`. Names get the provider's namespace.
 pub struct Meta<'m> {
     out: &'m mut Vec<u8>,
-    prefix: &'m str,
+    leads: &'m [String; 2],
     is_open: bool,
 }
 
 impl Meta<'_> {
-    #[inline]
+    #[inline(never)]
     fn key(&mut self, name: &'static str) {
-        self.out.extend_from_slice(if self.is_open { b"," } else { b",\"_meta\":{" });
-        self.out.extend_from_slice(self.prefix.as_bytes());
+        self.out.extend_from_slice(self.leads[usize::from(self.is_open)].as_bytes());
         self.out.extend_from_slice(name.as_bytes());
         self.out.extend_from_slice(b"\":");
     }

@@ -71,35 +71,41 @@ impl std::error::Error for Mismatch {}
 /// Writes the members of one object. Keys are the caller's constants and are not escaped.
 pub struct ObjectWriter<'w> {
     out: &'w mut Vec<u8>,
-    separator: u8,
+    /// Every member is written after a comma, and the one here becomes the opening brace.
+    start: usize,
 }
 
 impl<'w> ObjectWriter<'w> {
     #[inline]
     pub fn new(out: &'w mut Vec<u8>) -> Self {
-        Self { out, separator: b'{' }
-    }
-
-    #[inline]
-    pub(crate) fn key(&mut self, key: &'static str) -> &mut Vec<u8> {
-        self.out.extend_from_slice(&[std::mem::replace(&mut self.separator, b','), b'"']);
-        self.out.extend_from_slice(key.as_bytes());
-        self.out.extend_from_slice(b"\":");
-        self.out
+        Self { start: out.len(), out }
     }
 
     /// Writes a member unless its value is absent.
     #[inline(always)]
     pub fn member(&mut self, key: &'static str, value: &(impl Encode + ?Sized)) {
         if !value.is_absent() {
-            value.encode(self.key(key));
+            self.out.extend_from_slice(b",\"");
+            self.out.extend_from_slice(key.as_bytes());
+            self.member_after("\":", value);
+        }
+    }
+
+    /// Like [`member`](Self::member), with `lead` spelled `,"key":` beforehand.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn member_after(&mut self, lead: &'static str, value: &(impl Encode + ?Sized)) {
+        if !value.is_absent() {
+            self.out.extend_from_slice(lead.as_bytes());
+            value.encode(self.out);
         }
     }
 
     #[inline]
     pub fn finish(self) {
-        if self.separator == b'{' {
-            self.out.push(b'{');
+        match self.out.get_mut(self.start) {
+            Some(comma) => *comma = b'{',
+            None => self.out.push(b'{'),
         }
         self.out.push(b'}');
     }
@@ -169,8 +175,7 @@ scalar!(Text<'a>, "a string", {"type": "string"}, |text, out| quote(text.escaped
 scalar!(String, "a string", {"type": "string"}, |text, out| text.as_str().encode(out),
     |value| value.string().map(Cow::into_owned));
 scalar!(u64, "a whole number, zero or more", {"type": "integer", "minimum": 0},
-    |number, out| out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
-    |value| whole_number(value.raw()));
+    |number, out| write_whole_number(*number, out), |value| whole_number(value.raw_bytes()));
 scalar!(i64, "a whole number", {"type": "integer"},
     |number, out| out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
     |value| value.raw().parse().ok());
@@ -184,17 +189,22 @@ scalar!(Json<'a>, "a value", {}, |json, out| out.extend_from_slice(json.as_str()
     .then(|| Json::of(value)));
 
 /// Tools that treat all numbers as floats write `12` back as `12.0`.
-#[inline]
-fn whole_number(token: &str) -> Option<u64> {
+#[inline(never)]
+fn whole_number(token: &[u8]) -> Option<u64> {
     const ALWAYS_FITS: usize = 19;
-    let digits = token.strip_suffix(".0").unwrap_or(token);
+    let digits = token.strip_suffix(b".0").unwrap_or(token);
     if !(1..=ALWAYS_FITS).contains(&digits.len()) {
-        return digits.parse().ok();
+        return str::from_utf8(digits).ok()?.parse().ok();
     }
-    digits.bytes().try_fold(0, |number, digit| digit.is_ascii_digit().then(|| number * 10 + u64::from(digit - b'0')))
+    digits.iter().try_fold(0, |number, digit| digit.is_ascii_digit().then(|| number * 10 + u64::from(digit - b'0')))
 }
 
-#[inline]
+#[inline(never)]
+fn write_whole_number(number: u64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+#[inline(never)]
 fn quote(escaped: &str, out: &mut Vec<u8>) {
     out.reserve(escaped.len() + 2);
     out.push(b'"');
@@ -212,7 +222,7 @@ impl Encode for str {
 impl Encode for Value<'_> {
     #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(if self.exists() { self.raw().as_bytes() } else { b"null" });
+        out.extend_from_slice(if self.exists() { self.raw_bytes() } else { b"null" });
     }
 
     #[inline]

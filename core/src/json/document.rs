@@ -4,7 +4,7 @@ use super::scan::{self, Limits, Node};
 use super::{Encode, SyntaxError, Text, Value};
 
 /// Room for a database row, so that most are indexed without growing.
-const TYPICAL_VALUES: usize = 40;
+const TYPICAL_VALUES: usize = 32;
 
 /// Scanned JSON that owns its index, and its text where that had to be copied.
 #[derive(Clone, Default)]
@@ -16,7 +16,7 @@ pub struct Document<'a> {
 impl<'a> Document<'a> {
     /// Scans native JSON: one value, with any white space, after an optional byte-order mark.
     pub fn parse(text: impl Into<Cow<'a, str>>) -> Result<Self, SyntaxError> {
-        Self::scan(text.into(), Vec::with_capacity(TYPICAL_VALUES), Limits::NATIVE)
+        Self::scan(text.into(), Vec::new(), Limits::NATIVE)
     }
 
     /// Like [`parse`](Self::parse), for bytes that should be UTF-8.
@@ -34,6 +34,7 @@ impl<'a> Document<'a> {
             return Self::scan(Cow::Owned(rest.trim_start_matches('\u{feff}').to_owned()), nodes, limits);
         }
         nodes.clear();
+        nodes.reserve(TYPICAL_VALUES);
         let mut compacted = Vec::new();
         if scan::scan_whole(text.as_bytes(), &mut nodes, &mut compacted, limits)? {
             return Ok(Self { text: String::from_utf8(compacted).map_err(|_| SyntaxError::NotUtf8)?.into(), nodes });
@@ -64,7 +65,7 @@ impl Value<'_> {
         let moved = |node: &Node| Node { start: node.start - offset, end: node.end - offset, ..node.clone() };
         let mut nodes: Vec<_> = self.nodes().iter().map(moved).collect();
         if let Some(root) = nodes.first_mut() {
-            root.key_len = 0;
+            (root.key_len, root.key_head) = (0, 0);
         }
         Document { text: Cow::Owned(self.raw().to_owned()), nodes }
     }

@@ -6,11 +6,14 @@
 use std::cell::Cell;
 use std::fmt;
 
-use super::string_end;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16};
+
+use super::{Kind, string_end};
 
 /// How deep a native line may nest.
 pub const MAX_DEPTH: usize = 256;
-/// How many values a native line may hold. The index takes 20 bytes for each.
+/// How many values a native line may hold. The index takes 32 bytes for each.
 pub const MAX_VALUES: usize = 8_000_000;
 
 #[derive(Clone, Copy)]
@@ -34,8 +37,21 @@ pub(crate) struct Node {
     pub size: u32,
     /// The key of a member ends two bytes before `start`.
     pub key_len: u32,
+    /// The [`head`] of a member's key, so that most keys are compared without looking at the text.
+    pub key_head: u64,
+    pub kind: Kind,
     pub has_escapes: bool,
     pub taken: Cell<bool>,
+}
+
+/// The first eight of the `length` bytes that start `bytes`, padded with zeros.
+#[inline(always)]
+pub(super) fn head(bytes: &[u8], length: usize) -> u64 {
+    const MASKS: [u64; 9] = [0, !0 >> 56, !0 >> 48, !0 >> 40, !0 >> 32, !0 >> 24, !0 >> 16, !0 >> 8, !0];
+    match bytes.first_chunk() {
+        Some(&word) => u64::from_le_bytes(word) & MASKS[length.min(8)],
+        None => bytes.iter().take(length).rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
 }
 
 /// Why text is not usable JSON.
@@ -65,11 +81,11 @@ impl std::error::Error for SyntaxError {}
 pub(crate) fn scan(bytes: &[u8], nodes: &mut Vec<Node>, limits: Limits) -> Result<usize, SyntaxError> {
     let first = nodes.len();
     let addressable = &bytes[..bytes.len().min(u32::MAX as usize)];
-    scan_value(addressable, nodes, limits).inspect_err(|_| nodes.truncate(first))
+    dispatch!(Level::new(), simd => scan_value(simd, addressable, nodes, limits)).inspect_err(|_| nodes.truncate(first))
 }
 
 #[inline(always)]
-fn scan_value(bytes: &[u8], nodes: &mut Vec<Node>, limits: Limits) -> Result<usize, SyntaxError> {
+fn scan_value<S: Simd>(simd: S, bytes: &[u8], nodes: &mut Vec<Node>, limits: Limits) -> Result<usize, SyntaxError> {
     use SyntaxError::Invalid;
     let byte = |at: usize| bytes.get(at).copied().unwrap_or(0);
     let most_nodes = nodes.len() + limits.values;
@@ -77,52 +93,56 @@ fn scan_value(bytes: &[u8], nodes: &mut Vec<Node>, limits: Limits) -> Result<usi
     let (mut open, mut closer, mut depth) = (0, 0, 0);
     let mut at = 0;
     loop {
-        let mut key_len = 0;
+        let (mut key_len, mut key_head) = (0, 0);
         if closer == b'}' {
             if byte(at) != b'"' {
                 return Err(Invalid);
             }
-            let quote = string_end::find(bytes, at + 1).ok_or(Invalid)?.quote;
+            let quote = string_end::find(simd, bytes, at + 1).ok_or(Invalid)?.quote;
             if byte(quote + 1) != b':' {
                 return Err(Invalid);
             }
             key_len = (quote - at - 1) as u32;
+            key_head = head(&bytes[at + 1..], key_len as usize);
             at = quote + 2;
         }
         if nodes.len() >= most_nodes {
             return Err(SyntaxError::TooManyValues);
         }
         let start = at as u32;
-        let node = |end: usize, size: usize, has_escapes| Node {
+        let node = |kind, end: usize, size: usize, has_escapes| Node {
             start,
             end: end as u32,
             size: size as u32,
             key_len,
+            key_head,
+            kind,
             has_escapes,
             taken: Cell::new(false),
         };
         match byte(at) {
             b'"' => {
-                let string = string_end::find(bytes, at + 1).ok_or(Invalid)?;
+                let string = string_end::find(simd, bytes, at + 1).ok_or(Invalid)?;
                 at = string.quote + 1;
-                nodes.push(node(at, 1, string.has_escapes));
+                nodes.push(node(Kind::String, at, 1, string.has_escapes));
             }
             opener @ (b'{' | b'[') => {
                 if depth == limits.depth {
                     return Err(SyntaxError::TooDeep);
                 }
-                let own_closer = opener + 2;
+                let (kind, own_closer) = (if opener == b'{' { Kind::Object } else { Kind::Array }, opener + 2);
                 if byte(at + 1) != own_closer {
-                    nodes.push(node(usize::from(closer), open, false));
+                    nodes.push(node(kind, usize::from(closer), open, false));
                     (open, closer, depth, at) = (nodes.len() - 1, own_closer, depth + 1, at + 1);
                     continue;
                 }
                 at += 2;
-                nodes.push(node(at, 1, false));
+                nodes.push(node(kind, at, 1, false));
             }
             _ => {
-                at += scalar_len(bytes.get(at..).ok_or(Invalid)?).ok_or(Invalid)?;
-                nodes.push(node(at, 1, false));
+                let (kind, length) = scalar(simd, bytes.get(at..).ok_or(Invalid)?).ok_or(Invalid)?;
+                at += length;
+                nodes.push(node(kind, at, 1, false));
             }
         }
         loop {
@@ -145,15 +165,24 @@ fn scan_value(bytes: &[u8], nodes: &mut Vec<Node>, limits: Limits) -> Result<usi
     }
 }
 
+/// The kind and length of the number or literal that starts `bytes`.
 #[inline(always)]
-fn scalar_len(bytes: &[u8]) -> Option<usize> {
+fn scalar<S: Simd>(simd: S, bytes: &[u8]) -> Option<(Kind, usize)> {
+    // Most are counts, which end within one lane.
+    if let Some(lane @ [b'1'..=b'9', ..]) = bytes.first_chunk::<16>() {
+        let digits = (u8x16::load_array_ref(simd, lane) - b'0').simd_le(9).to_bitmask().trailing_ones() as usize;
+        if matches!(lane.get(digits), Some(b',' | b'}' | b']')) {
+            return Some((Kind::Number, digits));
+        }
+    }
     let digits_from = |start: usize| {
         let count = bytes.get(start..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
         (count > 0).then_some(start + count)
     };
     let mut at = match bytes {
-        [b'n', b'u', b'l', b'l', ..] | [b't', b'r', b'u', b'e', ..] => return Some(4),
-        [b'f', b'a', b'l', b's', b'e', ..] => return Some(5),
+        [b'n', b'u', b'l', b'l', ..] => return Some((Kind::Null, 4)),
+        [b't', b'r', b'u', b'e', ..] => return Some((Kind::Bool, 4)),
+        [b'f', b'a', b'l', b's', b'e', ..] => return Some((Kind::Bool, 5)),
         [b'0', ..] => 1,
         [b'-', b'0', ..] => 2,
         [b'-', ..] => digits_from(1)?,
@@ -165,7 +194,7 @@ fn scalar_len(bytes: &[u8]) -> Option<usize> {
     if let Some(b'e' | b'E') = bytes.get(at) {
         at = digits_from(at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-'))))?;
     }
-    Some(at)
+    Some((Kind::Number, at))
 }
 
 /// Appends `bytes` without the white space between tokens. Invalid JSON stays invalid.
@@ -182,7 +211,8 @@ pub(crate) fn compact(bytes: &[u8], out: &mut Vec<u8>) {
             out.push(b' ');
         }
         let end = match byte {
-            b'"' => string_end::find(bytes, at + 1).map_or(bytes.len(), |string| string.quote + 1),
+            b'"' => dispatch!(Level::new(), simd => string_end::find(simd, bytes, at + 1))
+                .map_or(bytes.len(), |string| string.quote + 1),
             _ => at + 1,
         };
         out.extend_from_slice(&bytes[at..end]);

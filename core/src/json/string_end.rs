@@ -1,6 +1,7 @@
 //! Finds and checks the end of a JSON string. Most bytes of a session log pass through here.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{u8x32, u8x64};
 
 pub(super) struct StringEnd {
     /// The position of the closing quote.
@@ -10,83 +11,75 @@ pub(super) struct StringEnd {
 
 /// Scans from just after an opening quote. `None` if the string is unterminated or invalid.
 #[inline(always)]
-pub(super) fn find(bytes: &[u8], mut at: usize) -> Option<StringEnd> {
-    // Keys and identifiers end within a few lanes and have no escapes.
-    for _ in 0..3 {
-        let Some(lane) = bytes.get(at..).and_then(<[u8]>::first_chunk::<16>) else { break };
-        let lane = u8x16::from_array(*lane);
-        let stops = (equal(lane, b'"') | equal(lane, b'\\') | control(lane)).to_bitmask();
-        if stops != 0 {
-            at += stops.trailing_zeros() as usize;
-            if bytes[at] == b'"' {
-                return Some(StringEnd { quote: at, has_escapes: false });
-            }
+pub(super) fn find<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<StringEnd> {
+    // Keys and identifiers end within two lanes and have no escapes.
+    for _ in 0..2 {
+        let Some(lane) = bytes.get(at..).and_then(<[u8]>::first_chunk) else { break };
+        let lane = u8x32::load_array_ref(simd, lane);
+        let (quotes, others) = (lane.simd_eq(b'"'), lane.simd_eq(b'\\') | lane.simd_le(LAST_CONTROL));
+        let (quotes, others) = (quotes.to_bitmask(), others.to_bitmask());
+        if quotes & others.wrapping_sub(1) & !others != 0 {
+            return Some(StringEnd { quote: at + quotes.trailing_zeros() as usize, has_escapes: false });
+        }
+        if others != 0 {
             break;
         }
-        at += 16;
+        at += 32;
     }
-    find_by_blocks(bytes, at)
+    find_by_blocks(simd, bytes, at)
 }
 
+const LAST_CONTROL: u8 = 0x1f;
+
 #[inline(never)]
-fn find_by_blocks(bytes: &[u8], mut at: usize) -> Option<StringEnd> {
+fn find_by_blocks<S: Simd>(simd: S, bytes: &[u8], at: usize) -> Option<StringEnd> {
+    simd.vectorize(
+        #[inline(always)]
+        || scan_blocks(simd, bytes, at),
+    )
+}
+
+#[inline(always)]
+fn scan_blocks<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> Option<StringEnd> {
     let mut escapes = Escapes::default();
-    let mut has_escapes = false;
+    let mut all_backslashes = 0;
     let mut padded = [0; 64];
     loop {
         let rest = bytes.get(at..)?;
-        let block = match rest.first_chunk::<64>() {
-            Some(block) => block,
-            None => {
-                // The zero padding is a control character, so an unterminated string fails below.
-                padded[..rest.len()].copy_from_slice(rest);
-                &padded
-            }
-        };
-        let lanes = split(block);
-        let quotes = bitmask(lanes, |lane| equal(lane, b'"'));
-        let backslashes = bitmask(lanes, |lane| equal(lane, b'\\'));
+        let block = rest.first_chunk().unwrap_or_else(|| {
+            // The zero padding is a control character, so an unterminated string fails below.
+            padded[..rest.len()].copy_from_slice(rest);
+            &padded
+        });
+        let block = u8x64::load_array_ref(simd, block);
+        let (quotes, backslashes) = (block.simd_eq(b'"').to_bitmask(), block.simd_eq(b'\\').to_bitmask());
+        let controls = block.simd_le(LAST_CONTROL).to_bitmask();
+        let common = quotes | backslashes | (block.simd_eq(b'n') | block.simd_eq(b't')).to_bitmask();
         let escaped = escapes.next(backslashes);
-        let closing = quotes & !escaped;
-        let inside = closing.wrapping_sub(1) & !closing;
-
-        if has_control(lanes).to_bitmask() != 0 && bitmask(lanes, control) & inside != 0 {
-            return None;
-        }
-        let common = quotes | backslashes | bitmask(lanes, |lane| equal(lane, b'n') | equal(lane, b't'));
-        let mut unusual = escaped & inside & !common;
-        while unusual != 0 {
-            if !is_escape(bytes.get(at + unusual.trailing_zeros() as usize..)?) {
+        let (closing, unusual) = (quotes & !escaped, escaped & !common);
+        if closing | controls | unusual != 0 {
+            let inside = closing.wrapping_sub(1) & !closing;
+            if controls & inside != 0 || !are_escapes(rest, unusual & inside) {
                 return None;
             }
-            unusual &= unusual - 1;
+            if closing != 0 {
+                let has_escapes = all_backslashes | (backslashes & inside) != 0;
+                return Some(StringEnd { quote: at + closing.trailing_zeros() as usize, has_escapes });
+            }
         }
-        has_escapes |= backslashes & inside != 0;
-        if closing != 0 {
-            return Some(StringEnd { quote: at + closing.trailing_zeros() as usize, has_escapes });
-        }
+        all_backslashes |= backslashes;
         at += 64;
         // No escape so far suggests base64, which can go on for megabytes.
-        if !has_escapes {
-            at += bytes.get(at..)?.as_chunks::<64>().0.iter().take_while(|block| is_plain(split(block))).count() * 64;
+        if all_backslashes == 0 {
+            for block in bytes.get(at..)?.as_chunks().0 {
+                let block = u8x64::load_array_ref(simd, block);
+                if (block.simd_eq(b'"') | block.simd_eq(b'\\') | block.simd_le(LAST_CONTROL)).any_true() {
+                    break;
+                }
+                at += 64;
+            }
         }
     }
-}
-
-#[inline(always)]
-fn split(block: &[u8; 64]) -> [u8x16; 4] {
-    std::array::from_fn(|index| u8x16::from_array(block.as_chunks::<16>().0[index]))
-}
-
-#[inline(always)]
-fn has_control(lanes: [u8x16; 4]) -> u8x16 {
-    control(lanes[0].min(lanes[1]).min(lanes[2].min(lanes[3])))
-}
-
-#[inline(always)]
-fn is_plain(lanes: [u8x16; 4]) -> bool {
-    lanes.iter().fold(has_control(lanes), |stops, &lane| stops | equal(lane, b'"') | equal(lane, b'\\')).to_bitmask()
-        == 0
 }
 
 /// Tells which bytes follow an odd run of backslashes, by the subtraction that simdjson describes.
@@ -107,26 +100,16 @@ impl Escapes {
     }
 }
 
-fn is_escape(after_backslash: &[u8]) -> bool {
-    match after_backslash {
-        [b'/' | b'b' | b'f' | b'r', ..] => true,
-        [b'u', digits @ ..] => digits.get(..4).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)),
-        _ => false,
+/// Whether one of the rarer escapes goes on at each of the positions whose bit is set.
+#[inline(always)]
+fn are_escapes(bytes: &[u8], mut positions: u64) -> bool {
+    while positions != 0 {
+        match bytes.get(positions.trailing_zeros() as usize..) {
+            Some([b'/' | b'b' | b'f' | b'r', ..]) => {}
+            Some([b'u', a, b, c, d, ..]) if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => {}
+            _ => return false,
+        }
+        positions &= positions - 1;
     }
-}
-
-#[inline(always)]
-fn equal(lane: u8x16, byte: u8) -> u8x16 {
-    lane.simd_eq(u8x16::splat(byte))
-}
-
-#[inline(always)]
-fn control(lane: u8x16) -> u8x16 {
-    lane.min(u8x16::splat(0x1f)).simd_eq(lane)
-}
-
-#[inline(always)]
-fn bitmask(lanes: [u8x16; 4], test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let bits = |index: usize| u64::from(test(lanes[index]).to_bitmask()) << (16 * index);
-    bits(0) | bits(1) | bits(2) | bits(3)
+    true
 }

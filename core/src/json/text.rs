@@ -16,10 +16,11 @@ impl<'a> Text<'a> {
 
     #[inline]
     fn from_plain(plain: Cow<'a, str>) -> Self {
-        if !plain.bytes().fold(false, |found, byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
-            return Self { escaped: plain, has_escapes: false };
-        }
-        let mut quoted = serde_json::to_string(&plain).unwrap_or_default();
+        if needs_escapes(plain.as_bytes()) { Self::escape(&plain) } else { Self { escaped: plain, has_escapes: false } }
+    }
+
+    fn escape(plain: &str) -> Self {
+        let mut quoted = serde_json::to_string(plain).unwrap_or_default();
         quoted.pop();
         quoted.remove(0);
         Self { escaped: Cow::Owned(quoted), has_escapes: true }
@@ -95,6 +96,18 @@ impl<'a> Text<'a> {
             }
             joined
         })
+    }
+}
+
+#[inline(never)]
+fn needs_escapes(plain: &[u8]) -> bool {
+    let any = |bytes: &[u8]| {
+        bytes.iter().fold(false, |found, &byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\'))
+    };
+    // Lanes of a fixed length are checked at once.
+    match plain.last_chunk::<16>() {
+        Some(last) => any(last) || plain.as_chunks::<16>().0.iter().any(|lane| any(lane)),
+        None => plain.iter().any(|&byte| any(&[byte])),
     }
 }
 

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use super::scan::Node;
+use super::scan::{Node, head};
 use super::{Decode, Leftover, Text};
 
 /// A view of one scanned value, or of none: looking into a missing member gives another absent value.
@@ -28,6 +28,12 @@ impl<'a> Value<'a> {
         Self { text, nodes }
     }
 
+    /// The text of the document, which the nodes' positions are in.
+    #[inline]
+    pub(super) fn source(self) -> &'a str {
+        self.text
+    }
+
     #[inline]
     pub(super) fn nodes(self) -> &'a [Node] {
         self.nodes
@@ -35,15 +41,7 @@ impl<'a> Value<'a> {
 
     #[inline]
     pub fn kind(self) -> Kind {
-        match self.nodes.first().map(|node| self.text.as_bytes()[node.start as usize]) {
-            None => Kind::Absent,
-            Some(b'"') => Kind::String,
-            Some(b'{') => Kind::Object,
-            Some(b'[') => Kind::Array,
-            Some(b'n') => Kind::Null,
-            Some(b't' | b'f') => Kind::Bool,
-            Some(_) => Kind::Number,
-        }
+        self.nodes.first().map_or(Kind::Absent, |node| node.kind)
     }
 
     /// Present and not `null`.
@@ -55,28 +53,23 @@ impl<'a> Value<'a> {
     /// The value's JSON text, without white space. Empty when absent.
     #[inline]
     pub fn raw(self) -> &'a str {
-        self.nodes.first().map_or("", |node| &self.text[node.start as usize..node.end as usize])
+        self.nodes.first().map_or("", |node| cut(self.text, node.start, node.end))
+    }
+
+    /// Like [`raw`](Self::raw), without the cost of checking that it is cut between characters.
+    #[inline]
+    pub(super) fn raw_bytes(self) -> &'a [u8] {
+        &self.text.as_bytes()[self.span()]
     }
 
     /// The member `key` of an object. Keys are compared as written.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, key: &str) -> Value<'a> {
-        let mut at = 1;
-        while let Some(node) = self.nodes.get(at) {
-            if node.key_len as usize == key.len() {
-                let end = (node.start as usize).saturating_sub(2);
-                if self
-                    .text
-                    .as_bytes()
-                    .get(end.wrapping_sub(key.len())..end)
-                    .is_some_and(|found| is_same(found, key.as_bytes()))
-                {
-                    return Value { text: self.text, nodes: &self.nodes[at..at + node.size as usize] };
-                }
-            }
-            at += node.size as usize;
-        }
-        Value::default()
+        let nodes = match key.as_bytes() {
+            short if short.len() <= 8 => short_member(self.nodes, head(short, short.len()), short.len()),
+            long => long_member(self.text.as_bytes(), self.nodes, long),
+        };
+        Value { text: self.text, nodes }
     }
 
     /// This value if it exists, else `other`.
@@ -130,9 +123,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn escaped_key(self) -> &'a str {
         match self.nodes.first() {
-            Some(node) if node.key_len > 0 => {
-                &self.text[(node.start - 2 - node.key_len) as usize..node.start as usize - 2]
-            }
+            Some(node) if node.key_len > 0 => cut(self.text, node.start - 2 - node.key_len, node.start - 2),
             _ => "",
         }
     }
@@ -146,14 +137,14 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn text(self) -> Option<Text<'a>> {
         let node = self.nodes.first().filter(|_| self.kind() == Kind::String)?;
-        Some(Text::from_scanned(&self.text[node.start as usize + 1..node.end as usize - 1], node.has_escapes))
+        Some(Text::from_scanned(cut(self.text, node.start + 1, node.end - 1), node.has_escapes))
     }
 
     /// A short string such as a type name, for use in a `match`. Empty for any other value.
     #[inline]
     pub fn tag(self) -> &'a str {
         match self.nodes.first() {
-            Some(node) if self.kind() == Kind::String => &self.text[node.start as usize + 1..node.end as usize - 1],
+            Some(node) if self.kind() == Kind::String => cut(self.text, node.start + 1, node.end - 1),
             _ => "",
         }
     }
@@ -167,7 +158,7 @@ impl<'a> Value<'a> {
     /// Whether the value is `true`.
     #[inline]
     pub fn is_true(self) -> bool {
-        self.raw() == "true"
+        self.kind() == Kind::Bool && self.span().len() == "true".len()
     }
 
     /// Reads the value without taking it.
@@ -177,14 +168,14 @@ impl<'a> Value<'a> {
     }
 
     /// Reads the member `key` without taking it.
-    #[inline]
+    #[inline(always)]
     pub fn peek<T: Decode<'a>>(self, key: &str) -> Option<T> {
         self.get(key).read()
     }
 
     /// Reads the member `key` and takes it out of the [`leftover`](Self::leftover). A member of another type
     /// than `T` is not taken, so it survives there.
-    #[inline]
+    #[inline(always)]
     pub fn take<T: Decode<'a>>(self, key: &str) -> Option<T> {
         self.get(key).claim()
     }
@@ -200,7 +191,7 @@ impl<'a> Value<'a> {
     }
 
     /// Takes the member `key` as a [`tag`](Self::tag).
-    #[inline]
+    #[inline(always)]
     pub fn take_tag(self, key: &str) -> &'a str {
         let member = self.get(key);
         if member.kind() == Kind::String {
@@ -254,12 +245,40 @@ impl std::fmt::Debug for Value<'_> {
     }
 }
 
-/// Compares keys of one length. They are short, and two overlapping words beat a call to `memcmp`.
+#[inline]
+fn cut(text: &str, start: u32, end: u32) -> &str {
+    let rest = text.split_at_checked(end as usize).unwrap_or_default().0;
+    rest.split_at_checked(start as usize).unwrap_or_default().1
+}
+
+// Mapping code calls these two hundreds of times. Inlined, they would make it outgrow the processor's cache.
+
+#[inline(never)]
+fn short_member(object: &[Node], key_head: u64, key_len: usize) -> &[Node] {
+    member(object, key_head, key_len, |_| true)
+}
+
+#[inline(never)]
+fn long_member<'a>(text: &[u8], object: &'a [Node], key: &[u8]) -> &'a [Node] {
+    member(object, head(key, 8), key.len(), |node| {
+        let end = (node.start as usize).wrapping_sub(2);
+        // Comparing words beats a call to `memcmp`.
+        text.get(end.wrapping_sub(key.len())..end).is_some_and(|found| {
+            std::iter::zip(found.as_rchunks::<8>().1, key.as_rchunks::<8>().1).all(|(left, right)| left == right)
+        })
+    })
+}
+
+/// The nodes of the first member whose key has this head and length, and `has_rest`.
 #[inline(always)]
-fn is_same(left: &[u8], right: &[u8]) -> bool {
-    match right.len() {
-        4..8 => left.first_chunk::<4>() == right.first_chunk() && left.last_chunk::<4>() == right.last_chunk(),
-        8..=16 => left.first_chunk::<8>() == right.first_chunk() && left.last_chunk::<8>() == right.last_chunk(),
-        _ => left == right,
+fn member(object: &[Node], key_head: u64, key_len: usize, has_rest: impl Fn(&Node) -> bool) -> &[Node] {
+    let mut at = 1;
+    while let Some(node) = object.get(at) {
+        let next = at + node.size as usize;
+        if node.key_head == key_head && node.key_len as usize == key_len && has_rest(node) {
+            return object.get(at..next).unwrap_or_default();
+        }
+        at = next;
     }
+    &[]
 }

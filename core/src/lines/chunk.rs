@@ -143,11 +143,25 @@ impl Chunk {
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
-        self.entries.iter().map(|entry| {
+        // Checking all lines at once is much quicker. They are checked one by one only if that fails.
+        let end = self.entries.iter().map(|entry| entry.text.end).max().unwrap_or(0);
+        let start = self.entries.first().map_or(0, |entry| entry.text.start);
+        let all = simdutf8::basic::from_utf8(&self.bytes[start..end]).unwrap_or_default();
+        self.entries.iter().map(move |entry| {
             let bytes = &self.bytes[entry.text.clone()];
             let value = match &entry.content {
                 Content::Json { nodes, compacted } => {
-                    simdutf8::basic::from_utf8(compacted.clone().map_or(bytes, |range| &self.compacted[range]))
+                    let checked =
+                        all.get(entry.text.start - start..entry.text.end - start).filter(|_| compacted.is_none());
+                    checked
+                        .map_or_else(
+                            || {
+                                simdutf8::basic::from_utf8(
+                                    compacted.clone().map_or(bytes, |range| &self.compacted[range]),
+                                )
+                            },
+                            Ok,
+                        )
                         .map(|text| Value::new(text, &self.nodes[nodes.clone()]))
                         .map_err(|_| Flaw::Syntax(SyntaxError::NotUtf8))
                 }

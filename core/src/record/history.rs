@@ -101,7 +101,7 @@ impl Encode for Kept<'_> {
         match self {
             Self::Ref(id) => object.member("ref", id),
             Self::Inline(body) => {
-                body.write_type(&mut object);
+                object.member("type", body.kind());
                 body.write_members(&mut object);
             }
         }

@@ -158,14 +158,6 @@ impl Body<'_> {
             _ => false,
         }
     }
-
-    #[inline]
-    pub(crate) fn write_type(&self, object: &mut ObjectWriter<'_>) {
-        let out = object.key("type");
-        out.push(b'"');
-        out.extend_from_slice(self.kind().as_bytes());
-        out.push(b'"');
-    }
 }
 
 /// One record of a stream.

@@ -21,7 +21,7 @@ impl Default for StreamRules {
 impl StreamRules {
     /// Bounds memory: past `most_ids` records, later IDs are not remembered and references are not checked.
     pub fn remembering(most_ids: usize) -> Self {
-        Self { ids: HashSet::default(), records: 0, most_ids }
+        Self { ids: HashSet::with_capacity_and_hasher(100, Default::default()), records: 0, most_ids }
     }
 
     /// How many records were admitted.

@@ -37,7 +37,7 @@ macro_rules! shape {
             #[doc(hidden)]
             #[inline]
             pub fn write_members(&self, object: &mut $crate::json::ObjectWriter<'_>) {
-                $(object.member($key, &self.$field);)*
+                $(object.member_after(concat!(",\"", $key, "\":"), &self.$field);)*
             }
         }
 

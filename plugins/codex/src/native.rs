@@ -18,6 +18,7 @@ pub struct Native<'a> {
     pub payload: Value<'a>,
     pub ts: Value<'a>,
     pub ordinal: Option<u64>,
+    turn_id: Value<'a>,
 }
 
 impl<'a> Native<'a> {
@@ -33,7 +34,8 @@ impl<'a> Native<'a> {
             kind => (kind, Value::default()),
         };
         let subtype = payload.take_tag(if kind == "record_type" { "record_type" } else { "type" });
-        Self { line, kind, subtype, payload, ts: value.get("timestamp"), ordinal: value.take("ordinal") }
+        let turn_id = if kind == "response_item" { passthrough(payload) } else { payload }.get("turn_id");
+        Self { line, kind, subtype, payload, ts: value.get("timestamp"), ordinal: value.take("ordinal"), turn_id }
     }
 
     pub fn is_header(&self) -> bool {
@@ -65,10 +67,7 @@ impl<'a> Native<'a> {
 
     /// The member that names the line's turn.
     pub fn turn_id(&self) -> Value<'a> {
-        match self.kind {
-            "response_item" => passthrough(self.payload).get("turn_id"),
-            _ => self.payload.get("turn_id"),
-        }
+        self.turn_id
     }
 
     /// The line's name in coverage and in a vendor record's type.

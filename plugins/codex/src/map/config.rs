@@ -23,10 +23,15 @@ pub struct Current {
 impl Current {
     /// Notes a setting, and returns whether it changed.
     fn set(&mut self, setting: Value<'_>) -> bool {
-        let name = setting.escaped_key().trim_start_matches("reasoning_");
         let value = xxh3_64(setting.raw().as_bytes());
-        self.values.insert(xxh3_64(name.as_bytes()), value) != Some(value)
+        self.values.reserve(16_usize.saturating_sub(self.values.len()));
+        self.values.insert(name_hash(setting.escaped_key()), value) != Some(value)
     }
+}
+
+/// `effort` and `reasoning_effort` are one setting.
+fn name_hash(name: &str) -> u64 {
+    xxh3_64(name.strip_prefix("reasoning_").unwrap_or(name).as_bytes())
 }
 
 /// Takes the settings that have a field, and puts the others under `options`.
@@ -109,7 +114,7 @@ impl Mapper<'_> {
         let names = settings.member_values().map(|setting| setting.escaped_key().to_owned()).collect();
         let earlier = std::mem::replace(&mut self.config.applied, names);
         for unset in earlier.iter().filter(|name| settings.get(name).kind() == Kind::Absent) {
-            self.config.values.remove(&xxh3_64(unset.trim_start_matches("reasoning_").as_bytes()));
+            self.config.values.remove(&name_hash(unset));
             changed.push((unset, "null"));
         }
         self.take_thread_id(native);

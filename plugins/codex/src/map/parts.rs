@@ -25,7 +25,9 @@ pub fn each<'a, T>(list: Value<'a>, map: impl FnMut(Value<'a>) -> T) -> Vec<T> {
     if matches!(list.raw(), "[]" | "null") {
         list.mark_taken();
     }
-    list.items().map(map).collect()
+    let mut mapped = Vec::with_capacity(list.items().count());
+    mapped.extend(list.items().map(map));
+    mapped
 }
 
 /// One part, of a response item, a dynamic tool or an MCP server.

@@ -43,7 +43,7 @@ fn answer<'a>(question_id: Option<Text<'a>>, values: Vec<Text<'a>>) -> Answer<'a
 impl Mapper<'_> {
     fn write_companion<'a>(
         &'a self,
-        native: &Native<'a>,
+        native: &'a Native<'a>,
         body: Option<impl Into<Body<'a>>>,
         out: &mut Emitter<'_>,
     ) -> Result<()> {

@@ -25,12 +25,12 @@ pub struct Stamp<'s> {
     pub envelope: Envelope<'s>,
     position: Position<'s>,
     /// The line, if this is the record that keeps what is left of it.
-    keeps: Option<Native<'s>>,
+    keeps: Option<&'s Native<'s>>,
     joined: Value<'s>,
 }
 
 impl Mapper<'_> {
-    pub fn stamp<'s>(&'s self, native: &Native<'s>, slot: u32) -> Stamp<'s> {
+    pub fn stamp<'s>(&'s self, native: &'s Native<'s>, slot: u32) -> Stamp<'s> {
         let (rollout, place) = (self.rollout(), native.line.place);
         let is_forwarded = self.in_review && native.kind == "event_msg";
         let copied_from = match &self.copied {
@@ -54,7 +54,7 @@ impl Mapper<'_> {
             ordinal: native.ordinal,
             slot: slot.into(),
         };
-        Stamp { envelope, position, keeps: Some(*native), joined: Value::default() }
+        Stamp { envelope, position, keeps: Some(native), joined: Value::default() }
     }
 }
 
@@ -94,7 +94,7 @@ impl<'s> Stamp<'s> {
         out.write_with(envelope, body, |meta| {
             meta.put("position", &position);
             destinations(meta);
-            let Some(native) = &keeps else { return };
+            let Some(native) = keeps else { return };
             if native.kind == "response_item" {
                 item_destinations(native, meta);
             }
