@@ -71,33 +71,48 @@ impl CoverageReport {
     }
 
     pub fn add(&mut self, agent: &str, summary: &Summary, coverage: &Coverage) {
-        let provider = slot(&mut self.providers, agent);
-        provider.sessions += 1;
-        provider.read.add(coverage.lines, coverage.bytes);
+        update(&mut self.providers, agent, |provider| provider.add(summary, coverage));
+    }
+}
+
+impl ProviderCoverage {
+    fn add(&mut self, summary: &Summary, coverage: &Coverage) {
+        self.sessions += 1;
+        self.read.add(coverage.lines, coverage.bytes);
         if let Some(version) = &summary.agent_version {
-            *slot(&mut provider.agent_versions, version) += 1;
+            update(&mut self.agent_versions, version, |sessions| *sessions += 1);
         }
         for loss in &summary.lossy {
-            *slot(&mut provider.losses, loss) += 1;
+            update(&mut self.losses, loss, |sessions| *sessions += 1);
         }
         for Row(native_type, fate, lines, bytes) in &coverage.rows {
-            let counts = slot(&mut provider.types, native_type);
-            counts.unknown |= *fate == Fate::Unknown;
-            let count = match fate {
-                Fate::Mapped => &mut counts.mapped,
-                Fate::Joined => &mut counts.joined,
-                Fate::Vendor | Fate::Unknown => &mut counts.vendor,
-                Fate::Damaged => &mut counts.damaged,
-            };
-            count.add(*lines, *bytes);
+            update(&mut self.types, native_type, |counts| counts.add(*fate, *lines, *bytes));
         }
         for UnknownMember(native_type, member, count) in &coverage.unknown_members {
-            let total = slot(&mut slot(&mut provider.types, native_type).unknown_members, member);
-            *total = total.saturating_add(*count);
+            update(&mut self.types, native_type, |counts| {
+                update(&mut counts.unknown_members, member, |total| *total = total.saturating_add(*count));
+            });
         }
     }
 }
 
-fn slot<'m, V: Default>(map: &'m mut BTreeMap<String, V>, key: &str) -> &'m mut V {
-    map.entry(key.to_owned()).or_default()
+impl TypeCoverage {
+    fn add(&mut self, fate: Fate, lines: u64, bytes: u64) {
+        self.unknown |= fate == Fate::Unknown;
+        let count = match fate {
+            Fate::Mapped => &mut self.mapped,
+            Fate::Joined => &mut self.joined,
+            Fate::Vendor | Fate::Unknown => &mut self.vendor,
+            Fate::Damaged => &mut self.damaged,
+        };
+        count.add(lines, bytes);
+    }
+}
+
+/// Copies `key` only if it is new.
+fn update<V: Default>(map: &mut BTreeMap<String, V>, key: &str, change: impl FnOnce(&mut V)) {
+    match map.get_mut(key) {
+        Some(value) => change(value),
+        None => change(map.entry(key.to_owned()).or_default()),
+    }
 }

@@ -39,7 +39,7 @@ impl std::fmt::Display for Fault {
 /// Checks an archive, or a file of one or more streams.
 pub fn validate(path: &Path, threads: usize) -> Result<Validation> {
     if Archive::is_at(path) {
-        return Ok(validate_archive(&Archive::open(path)?, threads));
+        return Ok(validate_archive(&Archive::open_on(path, threads)?, threads));
     }
     ensure!(!path.is_dir(), "{} has no {MANIFEST}; name an archive or a stream", path.display());
     let open = || {

@@ -8,13 +8,12 @@ use std::fs;
 use std::io::{Read, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use asr_core::json::{Document, Json, Text, Value};
 use base64_simd::STANDARD;
 use foldhash::HashMap;
-use memchr::memmem::Finder;
 
 use super::layout;
 use crate::private;
@@ -22,8 +21,6 @@ use crate::private;
 const SMALLEST: usize = 16 << 10;
 /// The most that putting blobs back may make of one record.
 const MOST_RESTORED: usize = 2 << 30;
-
-static BLOB_KEY: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("$blob\":"));
 
 asr_core::shape! {
     struct Reference<'a> { digest: Text<'a> = "$blob", prefix: Text<'a> = "prefix" }
@@ -53,7 +50,7 @@ impl<'s> BlobStore<'s> {
     /// The record as the archive holds it, or `None` if that is the record as it is. Adds its blobs to `used`.
     #[inline]
     pub fn extract(&self, record: &[u8], used: &mut BTreeSet<String>) -> Result<Option<Json<'static>>> {
-        if !may_hold_media(record) && BLOB_KEY.find(record).is_none() {
+        if !may_hold_media(record) && !may_hold_blob_key(record) {
             return Ok(None);
         }
         let document = Document::parse_record(record, Document::default())?;
@@ -101,6 +98,10 @@ impl<'s> BlobStore<'s> {
         }
         Ok(())
     }
+}
+
+fn may_hold_blob_key(record: &[u8]) -> bool {
+    memchr::memchr_iter(b'$', record).any(|at| record[at..].starts_with(b"$blob\":"))
 }
 
 /// Any long enough base64 string covers one of these samples whole.
@@ -151,7 +152,7 @@ impl<'r> BlobReader<'r> {
 
     /// The record as its provider wrote it, or `None` if that is the record as it is.
     pub fn restore(&mut self, record: &[u8]) -> Result<Option<Json<'static>>> {
-        if BLOB_KEY.find(record).is_none() {
+        if !may_hold_blob_key(record) {
             return Ok(None);
         }
         let document = Document::parse_record(record, Document::default())?;

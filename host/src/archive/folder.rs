@@ -9,7 +9,7 @@ use foldhash::HashSet;
 
 use super::layout::{self, COVERAGE, FOLDERS, LOCK, MANIFEST};
 use super::ledger::Ledger;
-use super::{Manifest, SourceRow, manifest};
+use super::{Manifest, SourceRow, manifest_file};
 use crate::coverage::CoverageReport;
 use crate::outcome::Progress;
 use crate::private;
@@ -72,15 +72,16 @@ impl Folder {
             create(&root)?;
         }
         let is_ours = |entry: fs::DirEntry| [LOCK, &partial(MANIFEST)].iter().any(|name| entry.file_name() == *name);
-        if !Manifest::is_in(&root) && !fs::read_dir(&root)?.flatten().all(is_ours) && !Manifest::is_in(&root) {
+        if !manifest_file::is_in(&root) && !fs::read_dir(&root)?.flatten().all(is_ours) && !manifest_file::is_in(&root)
+        {
             bail!("it is not empty and not an archive; choose another folder with -o");
         }
         let folder = Self { lock: Lock::acquire(&root.join(LOCK), progress)?, root, threads, is_durable };
         if !folder.root.join(MANIFEST).exists() {
-            folder.replace(MANIFEST, |out| manifest::write(&[], &[], &[], 1, out))?;
+            folder.replace(MANIFEST, |out| Ok(out.write_all(&manifest_file::empty()?)?))?;
         }
         folder.refuse_links()?;
-        let manifest = Manifest::read(&folder.root, path)?;
+        let manifest = manifest_file::read(&folder.root, path, threads)?;
         if folder.lock.was_interrupted {
             folder.sweep(&manifest);
         }
@@ -178,7 +179,7 @@ impl Folder {
             serde_json::to_writer_pretty(&mut *out, &report)?;
             Ok(writeln!(out)?)
         })?;
-        self.write(&manifest, |out| manifest::write(&current, &older, sources, self.threads, out))?;
+        self.write(&manifest, |out| manifest_file::write(&current, &older, sources, self.threads, out))?;
         self.sync(written.iter().chain([&coverage, &manifest]).map(String::as_str).collect())?;
         fs::rename(self.root.join(coverage), self.root.join(COVERAGE))?;
         fs::rename(self.root.join(manifest), self.root.join(MANIFEST))?;
@@ -222,9 +223,7 @@ fn create(root: &Path) -> Result<()> {
     let parent = root.parent().context("it has no parent folder")?;
     private::create_folder(parent)?;
     let scratch = private::scratch_folder(parent)?;
-    let mut empty = Vec::new();
-    manifest::write(&[], &[], &[], 1, &mut empty)?;
-    private::create_file(&scratch.path().join(MANIFEST))?.write_all(&empty)?;
+    private::create_file(&scratch.path().join(MANIFEST))?.write_all(&manifest_file::empty()?)?;
     match fs::rename(scratch.path(), root) {
         Err(error) if !root.exists() => Err(error.into()),
         _ => Ok(()),

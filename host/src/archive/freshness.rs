@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::path::Path;
 
 use asr_core::hash::Hasher64;
+use asr_core::parallel;
 use asr_core::protocol::Listing;
 use foldhash::{HashMap, HashSet};
 
@@ -23,7 +24,9 @@ impl<'l> Survey<'l> {
     pub fn of(library: &'l Library) -> Self {
         let plan =
             |session: &Session| native(session).map(|(home, listing)| plan_hash(home, listing)).unwrap_or_default();
-        Self { library, plans: library.all().iter().map(plan).collect() }
+        let blocks: Vec<_> = library.all().chunks(1024).collect();
+        let plans = parallel::map(&blocks, library.threads(), |block| block.iter().map(plan).collect::<Vec<_>>());
+        Self { library, plans: plans.into_iter().flatten().collect() }
     }
 
     fn plan(&self, session: &Session) -> &str {
@@ -110,7 +113,7 @@ impl<'l> Survey<'l> {
 
     /// The version that this session's home gave last time, if the home no longer has it that way.
     pub fn predecessor<'e>(&self, session: &Session, versions: &'e [Entry]) -> Option<&'e Entry> {
-        let input = &native(session)?.0.input.path;
+        let input = &native(session).filter(|_| !versions.is_empty())?.0.input.path;
         let rivals = self.library.copies_of(session.key()).iter().filter(|other| !std::ptr::eq(*other, session));
         let is_rivals = |seen: &Sighting| rivals.clone().any(|other| self.plan(other) == seen.plan);
         let was_here = |seen: &Sighting| !seen.partial && overlap(&seen.input, input) && !is_rivals(seen);
@@ -123,7 +126,12 @@ impl<'l> Survey<'l> {
         let plans: HashSet<_> = self.plans.iter().map(String::as_str).collect();
         let (mut gone, mut has_changed) = (0, false);
         for versions in ledger.sessions_mut() {
-            let Some((agent, id)) = versions.first().map(Entry::key) else { continue };
+            let is_current =
+                |entry: &Entry| !entry.source_gone && matches!(&entry.seen[..], [seen] if plans.contains(&*seen.plan));
+            if versions.iter().all(is_current) {
+                continue;
+            }
+            let (agent, id) = versions[0].key();
             let homes: Vec<_> = self.library.homes().iter().filter(|home| home.client.info().name == agent).collect();
             let is_covered = |seen: &Sighting| {
                 homes.iter().any(|home| {

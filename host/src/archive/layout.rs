@@ -1,5 +1,6 @@
 //! The names of an archive's files.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::path::Path;
 
@@ -18,16 +19,15 @@ pub const BLOBS: &str = "blobs";
 pub const FOLDERS: [&str; 3] = [SESSIONS, VERSIONS, BLOBS];
 
 /// A file name for untrusted text that is safe, and distinct from any other text's, on every system.
-pub fn file_stem(text: &str) -> String {
+pub fn file_stem(text: &str) -> Cow<'_, str> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     const LONGEST: usize = 120;
-    let mut stem = utf8_percent_encode(text, ESCAPED).to_string();
+    let mut stem = Cow::from(utf8_percent_encode(text, ESCAPED));
     let is_device =
         stem.len() <= 4 && ["con", "prn", "aux", "nul", "com", "lpt"].iter().any(|device| stem.starts_with(device));
     // Some file systems do not tell upper case from lower.
     if stem.is_empty() || stem.len() > LONGEST || is_device || text.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        stem.truncate(LONGEST);
-        stem = format!("{stem}~{}", &blake3::hash(text.as_bytes()).to_hex()[..16]);
+        stem = format!("{stem:.LONGEST$}~{}", &blake3::hash(text.as_bytes()).to_hex()[..16]).into();
     }
     stem
 }
@@ -38,7 +38,7 @@ fn stream_ending(compressed: bool) -> &'static str {
 
 /// Where the current version of a session lives.
 pub fn current_path((agent, id): (&str, &str), compressed: bool) -> String {
-    format!("{SESSIONS}/{}/{}{}", file_stem(agent), file_stem(id), stream_ending(compressed))
+    [SESSIONS, "/", &file_stem(agent), "/", &file_stem(id), stream_ending(compressed)].concat()
 }
 
 /// Where a stream lives under a name that no other stream can have.
@@ -59,7 +59,7 @@ pub fn blob_path(hash: &blake3::Hash) -> String {
 }
 
 pub fn spell_digest(hash: &blake3::Hash) -> String {
-    format!("blake3:{}", hash.to_hex())
+    ["blake3:", &hash.to_hex()].concat()
 }
 
 pub fn parse_digest(digest: &str) -> Option<blake3::Hash> {
@@ -68,8 +68,11 @@ pub fn parse_digest(digest: &str) -> Option<blake3::Hash> {
 
 /// Whether `path` stays below one of the archive's own folders, judged by its spelling.
 pub fn is_inner(path: &str) -> bool {
-    let is_plain = path.split('/').all(|part| !matches!(part, "" | "." | ".."));
-    is_plain && !path.contains(['\\', ':']) && path.split_once('/').is_some_and(|(folder, _)| FOLDERS.contains(&folder))
+    let mut parts = path.as_bytes().split(|&byte| byte == b'/').peekable();
+    parts.next().is_some_and(|top| FOLDERS.iter().any(|folder| folder.as_bytes() == top))
+        && parts.peek().is_some()
+        && parts.all(|part| !matches!(part, b"" | b"." | b".."))
+        && memchr::memchr2(b'\\', b':', path.as_bytes()).is_none()
 }
 
 /// Opens a regular file of the archive, unless a link leads out of it. `root` has its links resolved.

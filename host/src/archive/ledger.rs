@@ -44,7 +44,8 @@ pub struct Candidate {
 /// Each session's versions, the current one first.
 #[derive(Default)]
 pub struct Ledger {
-    sessions: BTreeMap<(String, String), Vec<Entry>>,
+    /// By agent, then by ID.
+    sessions: BTreeMap<String, BTreeMap<String, Vec<Entry>>>,
     /// Files that no version uses any more.
     pub discarded: Vec<String>,
     /// How many streams became older versions.
@@ -59,27 +60,31 @@ impl Ledger {
     }
 
     fn versions_of(&mut self, entry: &Entry) -> &mut Vec<Entry> {
-        self.sessions.entry((entry.agent.clone(), entry.session_id.clone())).or_insert_with(|| Vec::with_capacity(1))
+        self.sessions
+            .entry(entry.agent.clone())
+            .or_default()
+            .entry(entry.session_id.clone())
+            .or_insert_with(|| Vec::with_capacity(1))
     }
 
     pub fn versions(&self, (agent, id): (&str, &str)) -> &[Entry] {
-        if self.sessions.is_empty() {
-            return &[];
-        }
-        self.sessions.get(&(agent.to_owned(), id.to_owned())).map_or(&[], Vec::as_slice)
+        self.sessions.get(agent).and_then(|sessions| sessions.get(id)).map_or(&[], Vec::as_slice)
     }
 
     pub fn sessions(&self) -> impl Iterator<Item = &[Entry]> {
-        self.sessions.values().map(Vec::as_slice)
+        self.sessions.values().flat_map(BTreeMap::values).map(Vec::as_slice)
     }
 
     pub fn sessions_mut(&mut self) -> impl Iterator<Item = &mut [Entry]> {
-        self.sessions.values_mut().map(Vec::as_mut_slice)
+        self.sessions.values_mut().flat_map(BTreeMap::values_mut).map(Vec::as_mut_slice)
     }
 
     pub fn admit(&mut self, root: &Path, candidate: Candidate) {
         let versions = self.versions_of(&candidate.entry);
-        let before = versions.len().max(1);
+        if versions.is_empty() {
+            return versions.push(candidate.entry);
+        }
+        let before = versions.len();
         let discarded = admit(root, versions, candidate);
         self.superseded += versions.len().saturating_sub(before);
         self.discarded.extend(discarded.map(|entry| entry.path));

@@ -1,18 +1,16 @@
-//! `manifest.json`.
+//! What an archive holds.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use asr_core::coverage::Coverage;
 use asr_core::protocol::{Report, Segment};
-use asr_core::record::{FORMAT_VERSION, Summary};
+use asr_core::record::Summary;
 use asr_core::source::{SourceStatus, path_json};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::layout::{self, MANIFEST};
+use super::layout;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -128,75 +126,6 @@ impl Entry {
 }
 
 impl Manifest {
-    /// Whether `folder` has an archive's manifest, as opposed to some other program's file of that name.
-    pub(crate) fn is_in(folder: &Path) -> bool {
-        let path = folder.join(MANIFEST);
-        let mut start = Vec::new();
-        let has_version = path.is_file()
-            && std::fs::File::open(&path).and_then(|file| file.take(4096).read_to_end(&mut start)).is_ok()
-            && memchr::memmem::find(&start, b"\"formatVersion\"").is_some();
-        has_version || (path.exists() && folder.join(layout::COVERAGE).exists())
-    }
-
-    /// `shown` is the archive's path in messages.
-    pub(crate) fn read(root: &Path, shown: &Path) -> Result<Self> {
-        let read = || {
-            let mut text = String::new();
-            layout::open_inside(root, MANIFEST)?.read_to_string(&mut text)?;
-            Self::parse(text.trim_start_matches('\u{feff}'))
-        };
-        read().with_context(|| format!("cannot open the archive {}: {MANIFEST}", shown.display()))
-    }
-
-    /// Reads the layout that [`write`] gives on all cores. `None` for any other.
-    fn parse_by_lines(text: &str) -> Option<Self> {
-        fn list<'t, T: DeserializeOwned + Send>(
-            key: &str,
-            lines: &mut impl Iterator<Item = &'t str>,
-        ) -> Option<Vec<T>> {
-            lines.next().filter(|line| *line == format!("\"{key}\":["))?;
-            let items: Vec<_> = lines.take_while(|line| !line.starts_with(']')).collect();
-            let threads = if items.len() > 1000 { crate::ReadOptions::default().threads } else { 1 };
-            let parse = |block: &&[&str]| {
-                block.iter().map(|item| serde_json::from_str(item.trim_end_matches(',')).ok()).collect()
-            };
-            let blocks: Vec<Option<Vec<T>>> =
-                asr_core::parallel::map(&items.chunks(256).collect::<Vec<_>>(), threads, parse);
-            blocks.into_iter().try_fold(Vec::with_capacity(items.len()), |mut all, block| {
-                all.extend(block?);
-                Some(all)
-            })
-        }
-        let mut start = 0;
-        let mut lines =
-            memchr::memchr_iter(b'\n', text.as_bytes()).map(|end| &text[std::mem::replace(&mut start, end + 1)..end]);
-        let format_version = lines.next()?.strip_prefix("{\"formatVersion\":\"")?.strip_suffix("\",")?.to_owned();
-        let (sessions, older_versions) = (list("sessions", &mut lines)?, list("olderVersions", &mut lines)?);
-        let sources = list("sources", &mut lines)?;
-        text.ends_with("\n]}\n").then_some(Self { format_version, sessions, older_versions, sources })
-    }
-
-    fn parse(text: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Versioned {
-            format_version: String,
-        }
-        let parsed = Self::parse_by_lines(text).map_or_else(|| serde_json::from_str(text), Ok);
-        let version = match &parsed {
-            Ok(manifest) => manifest.format_version.clone(),
-            Err(_) => serde_json::from_str::<Versioned>(text)?.format_version,
-        };
-        if version != FORMAT_VERSION {
-            bail!("it has format version `{version}` and this asr-host knows `{FORMAT_VERSION}`; upgrade asr-host");
-        }
-        let manifest = parsed?;
-        for entry in manifest.entries() {
-            ensure!(layout::is_inner(&entry.path), "the path {} leads out of the archive's folders", entry.path);
-        }
-        Ok(manifest)
-    }
-
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.sessions.iter().chain(&self.older_versions)
     }
@@ -206,35 +135,4 @@ impl Manifest {
         let blobs = self.entries().flat_map(|entry| &entry.blobs).filter_map(|digest| layout::parse_digest(digest));
         self.entries().map(|entry| entry.path.clone()).chain(blobs.map(|hash| layout::blob_path(&hash))).collect()
     }
-}
-
-/// Writes a manifest with one entry to a line, so that it can be searched and compared with text tools.
-pub(super) fn write(
-    sessions: &[&Entry],
-    older_versions: &[&Entry],
-    sources: &[&SourceRow],
-    threads: usize,
-    out: &mut impl std::io::Write,
-) -> Result<()> {
-    fn list<T: Serialize + Sync>(key: &str, items: &[T], threads: usize, out: &mut impl std::io::Write) -> Result<()> {
-        write!(out, ",\n\"{key}\":[")?;
-        let blocks: Vec<_> = items.chunks(128).collect();
-        let mut skip = 1;
-        for wave in blocks.chunks(16) {
-            for lines in asr_core::parallel::map(wave, threads, |block| {
-                block.iter().try_fold(Vec::new(), |mut lines, item| {
-                    lines.extend_from_slice(b",\n");
-                    serde_json::to_writer(&mut lines, item).map(|()| lines)
-                })
-            }) {
-                out.write_all(&lines?[std::mem::take(&mut skip)..])?;
-            }
-        }
-        Ok(out.write_all(b"\n]")?)
-    }
-    write!(out, "{{\"formatVersion\":\"{FORMAT_VERSION}\"")?;
-    list("sessions", sessions, threads, out)?;
-    list("olderVersions", older_versions, threads, out)?;
-    list("sources", sources, threads, out)?;
-    Ok(out.write_all(b"}\n")?)
 }

@@ -11,6 +11,7 @@ mod graft;
 mod layout;
 mod ledger;
 mod manifest;
+mod manifest_file;
 mod packed;
 mod sources;
 mod store;
@@ -43,13 +44,17 @@ pub struct Archive {
 impl Archive {
     /// Whether `path` is meant to be an archive, even a damaged one.
     pub fn is_at(path: &Path) -> bool {
-        packed::is_packed(path) || Manifest::is_in(path)
+        packed::is_packed(path) || manifest_file::is_in(path)
     }
 
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_on(path, crate::ReadOptions::default().threads)
+    }
+
+    pub(crate) fn open_on(path: &Path, threads: usize) -> Result<Self> {
         let unpacked = packed::is_packed(path).then(|| packed::unpack_to_scratch(path)).transpose()?;
         let root = crate::private::resolve(unpacked.as_ref().map_or(path, |folder| folder.path()))?;
-        Ok(Self { path: path.to_owned(), manifest: Manifest::read(&root, path)?, root, unpacked })
+        Ok(Self { path: path.to_owned(), manifest: manifest_file::read(&root, path, threads)?, root, unpacked })
     }
 
     pub fn path(&self) -> &Path {

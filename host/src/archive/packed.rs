@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use asr_core::source::Source;
 
-use super::Manifest;
 use super::folder::{Lock, sync_folder};
 use super::layout::{self, COVERAGE, LOCK, MANIFEST};
+use super::manifest_file;
 use crate::outcome::Progress;
 use crate::private;
 
@@ -44,7 +44,7 @@ fn unpack(path: &Path, folder: &Path) -> Result<()> {
             allowance = allowance.checked_sub(member.size()).context("it expands far more than an archive can")?;
             io::copy(&mut member, &mut private::create_file(&folder.join(name))?)?;
         }
-        ensure!(Manifest::is_in(folder), "it has no {MANIFEST}");
+        ensure!(manifest_file::is_in(folder), "it has no {MANIFEST}");
         Ok(())
     };
     unpack().with_context(|| format!("cannot open the archive {}", path.display()))
@@ -86,7 +86,7 @@ impl Workspace {
     /// Replaces the file with the folder's content.
     pub fn pack(&self, threads: usize) -> Result<()> {
         let (folder, partial) = (self.folder(), self.beside.join("archive.tar.zst"));
-        let names = Manifest::read(&folder, &self.target)?.files();
+        let names = manifest_file::read(&folder, &self.target, threads)?.files();
 
         let mut encoder = zstd::Encoder::new(private::create_file(&partial)?, LEVEL)?;
         encoder.multithread(threads as u32)?;

@@ -1,15 +1,17 @@
 //! The manifest's account of native files.
 
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, btree_map};
 use std::ffi::OsString;
 
 use asr_core::source::{Notice, Source, SourceStatus};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::SourceRow;
 use crate::{Library, Session};
 
 pub struct Sources {
-    rows: HashMap<OsString, SourceRow>,
+    rows: BTreeMap<OsString, SourceRow>,
     has_changed: bool,
 }
 
@@ -18,7 +20,7 @@ impl Sources {
     pub fn new(rows: Vec<SourceRow>, library: &Library) -> Self {
         let listed = library.all().iter().flat_map(Session::sources).map(|source| &source.path);
         let noticed = library.homes().iter().flat_map(|home| &home.notices).map(|notice| &notice.path);
-        let present: HashSet<_> = listed.chain(noticed).map(|path| path.as_os_str()).collect();
+        let present = LazyCell::new(|| listed.chain(noticed).map(|path| path.as_os_str()).collect::<HashSet<_>>());
         let is_covered = |row: &SourceRow| {
             library
                 .homes()
@@ -27,7 +29,7 @@ impl Sources {
         };
         let before = rows.len();
         let kept = rows.into_iter().filter(|row| present.contains(row.path.as_os_str()) || !is_covered(row));
-        let rows: HashMap<_, _> = kept.map(|row| (row.path.clone().into_os_string(), row)).collect();
+        let rows: BTreeMap<_, _> = kept.map(|row| (row.path.clone().into_os_string(), row)).collect();
         let mut sources = Self { has_changed: rows.len() != before, rows };
 
         for row in library.archives().iter().flat_map(|archive| &archive.manifest().sources) {
@@ -65,10 +67,12 @@ impl Sources {
     }
 
     fn set(&mut self, row: SourceRow) {
-        if self.rows.get(row.path.as_os_str()) != Some(&row) {
-            self.rows.insert(row.path.clone().into_os_string(), row);
-            self.has_changed = true;
+        match self.rows.entry(row.path.clone().into_os_string()) {
+            btree_map::Entry::Occupied(held) if *held.get() == row => return,
+            btree_map::Entry::Occupied(mut held) => _ = held.insert(row),
+            btree_map::Entry::Vacant(place) => _ = place.insert(row),
         }
+        self.has_changed = true;
     }
 
     pub fn has_changed(&self) -> bool {
@@ -76,9 +80,7 @@ impl Sources {
     }
 
     pub fn rows(&self) -> Vec<&SourceRow> {
-        let mut rows: Vec<_> = self.rows.values().collect();
-        rows.sort_unstable_by_key(|row| row.path.as_os_str());
-        rows
+        self.rows.values().collect()
     }
 }
 

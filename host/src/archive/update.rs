@@ -10,7 +10,7 @@ use super::freshness::Survey;
 use super::ledger::Ledger;
 use super::sources::Sources;
 use super::store::Store;
-use super::{Archive, Manifest, layout, packed};
+use super::{Archive, Manifest, layout, manifest_file, packed};
 use crate::library::Origin;
 use crate::outcome::{Outcome, Progress};
 use crate::{Library, Session, schedule};
@@ -67,7 +67,7 @@ impl Run<'_> {
             Ok(result) => Ok(folder.lock.release().map(|()| result)?),
             Err(error) => {
                 // Most likely the disk is full; give back what the archive did not get to keep.
-                Manifest::read(&folder.root, path).iter().for_each(|manifest| folder.sweep(manifest));
+                manifest_file::read(&folder.root, path, 1).iter().for_each(|manifest| folder.sweep(manifest));
                 Err(error)
             }
         }
@@ -81,7 +81,7 @@ impl Run<'_> {
         let (mut stale, fresh) = self.survey.triage(sessions, &ledger);
         outcome.unchanged = fresh.len();
         fresh.into_iter().for_each(|(session, entry)| outcome.add_gaps(session, entry.summary.gaps));
-        let plain = if needs_compressing { plain_streams(&folder.root)? } else { Vec::new() };
+        let plain = if needs_compressing { plain_streams(&folder.root, self.library.threads())? } else { Vec::new() };
         stale.splice(0..0, &plain);
         self.progress.begin(&stale);
 
@@ -122,8 +122,8 @@ impl Run<'_> {
 }
 
 /// The archive's own uncompressed streams, as sessions to be stored again.
-fn plain_streams(root: &Path) -> Result<Vec<Session>> {
-    let archive = Arc::new(Archive::open(root)?);
+fn plain_streams(root: &Path, threads: usize) -> Result<Vec<Session>> {
+    let archive = Arc::new(Archive::open_on(root, threads)?);
     let plain = archive.entries().enumerate().filter(|(_, entry)| !entry.is_compressed());
     Ok(plain.map(|(index, _)| Session::new(Origin::Archived { archive: archive.clone(), index })).collect())
 }

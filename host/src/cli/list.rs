@@ -91,13 +91,13 @@ fn print(listed: &[Listed<'_>], order: &[(usize, usize)], zone: &TimeZone, out: 
         let link = if summary.spawned_by.is_some() { "└ subagent: " } else { "└ fork: " };
         let indent = if depth == 0 { String::new() } else { "  ".repeat(depth.min(DEEPEST_INDENT) - 1) + link };
         table.row([
-            table::moment(summary.started_at.as_deref(), zone),
-            session.agent().to_owned(),
-            ids[session.id()].to_owned(),
-            table::number(summary.prompts),
-            summary.tokens.total().map_or("-".into(), table::number),
-            summary.cwd.clone().unwrap_or("-".into()),
-            indent + &table::shortened(summary.label(), LABEL_CHARS),
+            &table::moment(summary.started_at.as_deref(), zone),
+            session.agent(),
+            ids[session.id()],
+            &table::number(summary.prompts),
+            &summary.tokens.total().map_or_else(|| "-".into(), table::number),
+            summary.cwd.as_deref().unwrap_or("-"),
+            &(indent + &table::shortened(summary.label(), LABEL_CHARS)),
         ]);
     }
     Ok(table.print(out)?)

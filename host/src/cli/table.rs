@@ -10,36 +10,44 @@ pub use crate::spell::{count, moment, number, shortened, size};
 pub struct Table<'t> {
     /// A heading that starts with `>` is aligned to the right.
     headings: &'t [&'t str],
-    cells: Vec<String>,
+    /// All cells, row after row, and the end and width of each.
+    text: String,
+    cells: Vec<(usize, usize)>,
 }
 
 impl<'t> Table<'t> {
     pub fn new(headings: &'t [&'t str]) -> Self {
-        Self { headings, cells: headings.iter().map(|heading| heading.trim_start_matches('>').to_owned()).collect() }
+        let mut table = Self { headings, text: String::new(), cells: Vec::new() };
+        table.row(headings.iter().map(|heading| heading.trim_start_matches('>')));
+        table
     }
 
-    pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
-        let cleaned = cells.into_iter().map(|cell| {
-            if cell.bytes().all(|byte| (b' '..=b'~').contains(&byte)) { cell } else { one_line(&cell).into_owned() }
-        });
-        self.cells.extend(cleaned.chain(std::iter::repeat_with(String::new)).take(self.headings.len()));
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut cells = cells.into_iter();
+        for _ in self.headings {
+            let cell = cells.next();
+            let cell = cell.as_ref().map_or("", AsRef::as_ref);
+            let is_plain = cell.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte));
+            let cell = if is_plain { cell.into() } else { one_line(cell) };
+            self.text.push_str(&cell);
+            self.cells.push((self.text.len(), if cell.is_ascii() { cell.len() } else { cell.width() }));
+        }
     }
 
     pub fn print(&self, out: &mut Stdout) -> io::Result<()> {
+        const GAP: usize = 2;
         let columns = self.headings.len();
-        let width = |cell: &String| if cell.is_ascii() { cell.len() } else { cell.width() };
         let widths: Vec<_> = (0..columns)
-            .map(|column| self.cells.iter().skip(column).step_by(columns).map(width).max().unwrap_or(0))
+            .map(|column| self.cells.iter().skip(column).step_by(columns).map(|cell| cell.1).max().unwrap_or(0))
             .collect();
-        let mut line = String::new();
+        let spaces = " ".repeat(widths.iter().max().unwrap_or(&0) + GAP);
+        let (mut line, mut start) = (String::new(), 0);
         for (index, row) in self.cells.chunks(columns).enumerate() {
             line.clear();
-            for ((cell, heading), column_width) in row.iter().zip(self.headings).zip(&widths) {
-                let padding = column_width - width(cell);
-                let (before, after) = if heading.starts_with('>') { (padding, 2) } else { (0, padding + 2) };
-                line.extend(std::iter::repeat_n(' ', before));
-                line.push_str(cell);
-                line.extend(std::iter::repeat_n(' ', after));
+            for ((&(end, width), heading), column_width) in row.iter().zip(self.headings).zip(&widths) {
+                let padding = column_width - width;
+                let (before, after) = if heading.starts_with('>') { (padding, GAP) } else { (0, padding + GAP) };
+                line.extend([&spaces[..before], &self.text[std::mem::replace(&mut start, end)..end], &spaces[..after]]);
             }
             let line =
                 if index == 0 { out.palette().paint(Style::Bold, line.trim_end()) } else { line.trim_end().into() };

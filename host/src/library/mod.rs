@@ -167,7 +167,7 @@ impl Library {
     }
 
     fn add_archive(&mut self, registry: &Registry, path: PathBuf) -> Result<()> {
-        let archive = Arc::new(Archive::open(&path)?);
+        let archive = Arc::new(Archive::open_on(&path, self.threads())?);
         let providers = &self.options.providers;
         // An archive needs no plugin, so it may name providers that this host lacks.
         for name in providers.iter().filter(|name| !archive.entries().any(|entry| entry.agent == **name)) {

@@ -1,6 +1,5 @@
 //! Finding a home's rollouts and grouping them into threads, from their names where those suffice.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,15 +39,19 @@ pub fn discover(input: &Input) -> Discovery<Thread> {
     let root = enclosing_home(&input.path);
     let is_whole_home = root == Some(&input.path);
     let mut notices = Vec::new();
-    let mut copies = BTreeMap::<(String, bool, String), Vec<Rollout>>::new();
-    for source in find_sources(input, root, &mut notices) {
+    let identified = find_sources(input, root, &mut notices).into_iter().filter_map(|source| {
         let is_expected = root.is_some() || source.path == input.path;
-        if let Some(rollout) = identify(source, format, is_expected, &mut notices) {
-            copies.entry((rollout.thread.clone(), rollout.is_revert(), rollout.id.clone())).or_default().push(rollout);
+        identify(source, format, is_expected, &mut notices)
+    });
+    let mut rollouts: Vec<_> = identified.collect();
+    rollouts.sort_by(|left, right| left.key().cmp(&right.key()));
+    let mut threads = Vec::<Found>::with_capacity(rollouts.len());
+    let mut rollouts = rollouts.into_iter().peekable();
+    while let Some(first) = rollouts.next() {
+        let mut copies = vec![first];
+        while let Some(copy) = rollouts.next_if(|next| next.key() == copies[0].key()) {
+            copies.push(copy);
         }
-    }
-    let mut threads = Vec::<Found>::new();
-    for copies in copies.into_values() {
         let is_named = is_whole_home || copies.iter().any(|copy| copy.source.path.starts_with(&input.path));
         let distinct: Vec<_> = distinct(copies, format, &mut notices).into_iter().map(Segment::new).collect();
         match threads.last_mut().filter(|found| found.thread() == distinct[0].rollout.thread) {
@@ -62,8 +65,8 @@ pub fn discover(input: &Input) -> Discovery<Thread> {
 
     notices.retain(|notice| notice.path.starts_with(&input.path));
     let mut stores = root.map(|root| Stores::read(root, format, &mut notices)).unwrap_or_default();
-    let segments = threads.iter().flat_map(|found| &found.segments).map(|copies| &copies[0]);
-    let home = Arc::new(Home::new(segments, format, stores.is_broken));
+    let segments = threads.iter().flat_map(|found| &found.segments).map(|copies| copies[0].clone());
+    let home = Arc::new(Home::new(segments.collect(), format, stores.is_broken));
     if let Some(root) = root.filter(|_| is_whole_home) {
         notices.extend(missing(&stores, &home, root, &notices));
     }

@@ -16,8 +16,9 @@ pub struct Home {
     /// A store exists but could not be read.
     pub has_broken_store: bool,
     pub families: OnceLock<crate::resumed::Families>,
-    segments: HashMap<String, Arc<Segment>>,
-    threads: HashMap<String, Vec<Arc<Segment>>>,
+    /// By thread, each one's first segment before its reverts.
+    segments: Vec<Arc<Segment>>,
+    reverts: HashMap<String, Arc<Segment>>,
 }
 
 /// A rollout, and what other threads need to know of it. That is read at most once, however many ask.
@@ -38,30 +39,25 @@ impl Segment {
 }
 
 impl Home {
-    pub fn new<'s>(
-        segments: impl Iterator<Item = &'s Arc<Segment>>,
-        format: LineFormat,
-        has_broken_store: bool,
-    ) -> Self {
-        let (families, by_id, threads) = Default::default();
-        let mut home = Self { format, has_broken_store, families, segments: by_id, threads };
-        for segment in segments {
-            home.segments.entry(segment.rollout.id.clone()).or_insert_with(|| segment.clone());
-            home.threads.entry(segment.rollout.thread.clone()).or_default().push(segment.clone());
-        }
-        home
+    /// `segments` must be in the order of their [keys](Rollout::key).
+    pub fn new(segments: Vec<Arc<Segment>>, format: LineFormat, has_broken_store: bool) -> Self {
+        let reverts = segments.iter().rev().filter(|segment| segment.rollout.is_revert());
+        let reverts = reverts.map(|segment| (segment.rollout.id.clone(), segment.clone())).collect();
+        Self { format, has_broken_store, families: OnceLock::new(), segments, reverts }
     }
 
     pub fn segment(&self, rollout_id: &str) -> Option<&Arc<Segment>> {
-        self.segments.get(rollout_id)
+        let first = self.segments_of(rollout_id).first().filter(|segment| !segment.rollout.is_revert());
+        first.or_else(|| self.reverts.get(rollout_id))
     }
 
     pub fn rollouts(&self) -> impl Iterator<Item = &Rollout> {
-        self.segments.values().map(|segment| &segment.rollout)
+        self.segments.iter().map(|segment| &segment.rollout)
     }
 
     pub fn segments_of(&self, thread: &str) -> &[Arc<Segment>] {
-        self.threads.get(thread).map_or(&[], Vec::as_slice)
+        let rest = &self.segments[self.segments.partition_point(|segment| *segment.rollout.thread < *thread)..];
+        &rest[..rest.partition_point(|segment| segment.rollout.thread == thread)]
     }
 
     /// Looks through a rollout's lines, and returns whether they could be read.

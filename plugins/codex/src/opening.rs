@@ -64,7 +64,9 @@ impl Walk<'_> {
         let Some(header) = header else { return self.without_header(native, out).map(|()| (Start::default(), false)) };
 
         let named = header.payload.get("id").tag();
-        if let Some(original) = self.thread.home.segment(named).filter(|_| named != rollout.thread) {
+        if named != rollout.thread
+            && let Some(original) = self.thread.home.segment(named)
+        {
             out.depends_on(named);
             if lines::is_prefix(self.thread.home.format, &rollout.source, &original.rollout.source).unwrap_or(false) {
                 out.account(&native.line, &["session_meta"], Fate::Joined);

@@ -19,23 +19,26 @@ impl Rollout {
         self.id != self.thread
     }
 
+    /// The same for the copies of a segment, and puts a thread's first segment before its reverts.
+    pub fn key(&self) -> (&str, Option<&str>) {
+        (&self.thread, self.is_revert().then_some(&self.id))
+    }
+
     /// The earliest generation: one JSON document instead of lines.
     pub fn is_document(&self) -> bool {
-        asr_core::source::plain_name(&self.source.name()).ends_with(".json")
+        asr_core::source::plain_name(&self.source.path.to_string_lossy()).ends_with(".json")
     }
 
     /// A record's ID: `<line>.<slot>`, after the rollout's ID if this is not the thread's first segment.
     pub fn record_id(&self, place: Place, slot: u32) -> String {
         let mut digits = itoa::Buffer::new();
-        let mut id = String::with_capacity(if self.is_revert() { self.id.len() + 16 } else { 16 });
-        if self.is_revert() {
-            id.extend([&self.id, ":"]);
-        }
+        let mut id = if self.is_revert() { [&self.id, ":"].concat() } else { String::with_capacity(16) };
         id.push_str(digits.format(place.line));
         if place.piece > 0 {
             id.extend(["+", digits.format(place.piece)]);
         }
-        id.extend([".", digits.format(slot)]);
+        id.push('.');
+        id.push_str(digits.format(slot));
         id
     }
 }
