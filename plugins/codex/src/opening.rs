@@ -18,6 +18,7 @@ use crate::map::{loss, slot};
 use crate::native::Native;
 use crate::outline::Base;
 use crate::rollout::Rollout;
+use crate::snapshot::embedded;
 use crate::thread::Walk;
 use crate::{ancestors, resumed, session_ref};
 
@@ -223,7 +224,11 @@ impl Walk<'_> {
             };
             self.mapper.facts = ThreadFacts { id: rollout.thread.clone(), ..ThreadFacts::default() };
             self.mapper.losses.push(loss::LINEAGE);
-            self.recover_parentage(out);
+            let intact = self.thread.home.format.first_line(&rollout.source).ok().flatten();
+            let intact = intact.as_ref().map(|held| Native::new(held.line()));
+            // Only paginated histories number their lines.
+            self.mapper.losses.extend(intact.is_some_and(|line| line.ordinal.is_none()).then_some(loss::EXIT_CODE));
+            self.recover_parentage(intact, out);
             let recovery =
                 IdentityRecovery { basename: rollout.source.plain_name().into(), corroborated_by: witness.into() };
             let session = out.header(&rollout.thread, header::FORMAT, &self.mapper.losses);
@@ -252,23 +257,20 @@ impl Walk<'_> {
         self.mapper.segments.iter().any(has_header).then_some("segment")
     }
 
-    /// Lineage stays unknown, but a parent's header inside the file still shows which lines are copies,
-    /// and the index whether a person or an agent gave the input.
-    fn recover_parentage(&mut self, out: &mut Emitter<'_>) {
-        let (rollout, home) = (self.mapper.rollout(), &self.thread.home);
-        let row = self
-            .thread
-            .state
-            .as_ref()
-            .and_then(|state| state.thread.as_ref())
-            .map(|row| row.document())
-            .unwrap_or_default();
-        self.mapper.facts.is_delegated = row.root().get("source").tag().contains("subagent");
-        let Ok(Some(first)) = home.format.first_line(&rollout.source) else { return };
-        let parent = Native::new(first.line());
-        if let Some(origin) = parent.payload.peek::<String>("id").filter(|_| parent.is_header()) {
-            self.copied_from(&origin, Value::default());
-            ancestors::inherit_secrets(&rollout.thread, vec![origin], home, &mut self.mapper.secrets, out);
+    /// Lineage stays unknown, but a parent's header in the first `intact` line still shows which lines are copies,
+    /// and the index whether an agent gave the input, and whose secrets it may repeat.
+    fn recover_parentage(&mut self, intact: Option<Native<'_>>, out: &mut Emitter<'_>) {
+        let row = self.thread.state.as_ref().and_then(|state| state.thread.as_ref());
+        let row = row.map(|row| row.document()).unwrap_or_default();
+        let source = embedded(row.root().get("source"));
+        self.mapper.facts.is_delegated =
+            row.root().get("source").tag().contains("subagent") || source.root().get("internal").exists();
+        let origin = intact.filter(Native::is_header).and_then(|parent| parent.payload.peek::<String>("id"));
+        if let Some(origin) = &origin {
+            self.copied_from(origin, Value::default());
         }
+        let spawner = source.root().get("subagent").get("thread_spawn").peek("parent_thread_id");
+        let (thread, parents) = (&self.mapper.rollout().thread, origin.into_iter().chain(spawner).collect());
+        ancestors::inherit_secrets(thread, parents, &self.thread.home, &mut self.mapper.secrets, out);
     }
 }

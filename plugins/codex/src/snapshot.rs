@@ -155,6 +155,6 @@ fn queued_input<'a>(row: Value<'a>, payload: Value<'a>) -> QueuedInput<'a> {
 }
 
 /// JSON that a column holds as text.
-fn embedded(column: Value<'_>) -> Document<'_> {
+pub fn embedded(column: Value<'_>) -> Document<'_> {
     column.string().and_then(|text| Document::parse(text).ok()).unwrap_or_default()
 }

@@ -113,7 +113,7 @@ impl Mapper<'_> {
         };
         let opaque = stored.items().filter(is_checkpoint).find_map(parts::encrypted);
 
-        let (mut replacement, mut retains) = (Vec::new(), Vec::new());
+        let (mut replacement, mut retains, mut ends_with_summary) = (Vec::new(), Vec::new(), false);
         let mut metadata = payload.get("replacement_history_metadata").items();
         for item in stored.items() {
             let source = metadata.next().unwrap_or_default().get("retained_source").or(item.get("retained_source"));
@@ -130,13 +130,15 @@ impl Mapper<'_> {
                     .filter(|_| is_whole || source.exists())
                     .map(|(key, _)| Retained { id: self.id_of(key), capture }),
             );
+            ends_with_summary = is_checkpoint(&item) || (summary.is_some() && texts(item).eq(summary.clone()));
             match original {
                 Some((key, _)) if is_whole => replacement.push(Kept::Ref(self.id_of(key))),
                 _ => replacement.extend(self.inline(item, native).into_iter().map(Kept::inline)),
             }
         }
         // A summary and the retained records cannot express fresh instructions, shortened text or their order.
-        let is_structured = replacement.iter().rev().skip(1).any(|kept| matches!(kept, Kept::Inline(_)));
+        let is_structured =
+            replacement.iter().rev().skip(ends_with_summary.into()).any(|kept| matches!(kept, Kept::Inline(_)));
         if !stored.exists() {
             self.declare(loss::CONTEXT, native, out)?;
         } else if is_structured {
@@ -177,7 +179,7 @@ impl Mapper<'_> {
         match kind {
             _ if history::item_weight(kind, item).is_none() => Vec::new(),
             "message" => vec![self.message_body(item, None, self.prompter(native)).into()],
-            "agent_message" => vec![self.mail_body(item).into()],
+            "agent_message" => vec![self.mail_body(item, native).into()],
             "image_generation_call" => vec![tools::call_body(kind, item).into(), tools::result_body(kind, item).into()],
             _ if kind.ends_with("_call") => vec![tools::call_body(kind, item).into()],
             _ if kind.ends_with("_output") => vec![tools::result_body(kind, item).into()],

@@ -173,6 +173,37 @@ pub fn destinations(shown: &Shown<'_>, meta: &mut Meta<'_>) {
     }
 }
 
+/// Takes the changes of a patch. Any other item has none.
+pub fn file_changes<'a>(shown: &Shown<'a>) -> Vec<FileChange<'a>> {
+    let file_change = |(path, change): (Text<'a>, Value<'a>)| {
+        // Early releases wrote `{"add": {...}}` where later ones write `{"type": "add", ...}`.
+        let (kind, change) = match (change.take_tag("type"), change.member_values().next()) {
+            ("", Some(inner)) => (inner.escaped_key(), inner),
+            (kind, _) => (kind, change),
+        };
+        let blank = FileChange {
+            path: path.clone(),
+            status: status(shown.item),
+            call_id: shown.id.read(),
+            ..FileChange::default()
+        };
+        match (kind, change.take("move_path")) {
+            ("add", _) => FileChange { op: Some(FileOp::Create), after: change.take("content"), ..blank },
+            ("delete", _) => FileChange { op: Some(FileOp::Delete), before: change.take("content"), ..blank },
+            ("update", None) => FileChange { op: Some(FileOp::Modify), patch: change.take("unified_diff"), ..blank },
+            ("update", Some(moved)) => FileChange {
+                op: Some(FileOp::Rename),
+                path: moved,
+                old_path: Some(path),
+                patch: change.take("unified_diff"),
+                ..blank
+            },
+            (other, _) => FileChange { op: Some(FileOp::from(other)), ..blank },
+        }
+    };
+    if shown.ui == Ui::Patch { shown.item.get("changes").members().map(file_change).collect() } else { Vec::new() }
+}
+
 impl Mapper<'_> {
     /// A tool's item that joins no output. It is also the call, if the model made none that we hold.
     pub(super) fn execution(&self, native: &Native<'_>, shown: Shown<'_>, out: &mut Emitter<'_>) -> Result<()> {
@@ -211,35 +242,14 @@ impl Mapper<'_> {
         self.stamp(native, result_slot).out_of_context().write_with(out, result, |meta| destinations(&shown, meta))
     }
 
-    pub(super) fn file_changes(&self, native: &Native<'_>, shown: Shown<'_>, out: &mut Emitter<'_>) -> Result<()> {
-        let item = shown.item;
-        for ((path, change), slot) in item.get("changes").members().zip((slot::FILES..).step_by(2)) {
-            // Early releases wrote `{"add": {...}}` where later ones write `{"type": "add", ...}`.
-            let (kind, change) = match (change.take_tag("type"), change.member_values().next()) {
-                ("", Some(inner)) => (inner.escaped_key(), inner),
-                (kind, _) => (kind, change),
-            };
-            let blank = FileChange {
-                path: path.clone(),
-                status: status(item),
-                call_id: shown.id.read(),
-                ..FileChange::default()
-            };
-            let change = match (kind, change.take("move_path")) {
-                ("add", _) => FileChange { op: Some(FileOp::Create), after: change.take("content"), ..blank },
-                ("delete", _) => FileChange { op: Some(FileOp::Delete), before: change.take("content"), ..blank },
-                ("update", None) => {
-                    FileChange { op: Some(FileOp::Modify), patch: change.take("unified_diff"), ..blank }
-                }
-                ("update", Some(moved)) => FileChange {
-                    op: Some(FileOp::Rename),
-                    path: moved,
-                    old_path: Some(path),
-                    patch: change.take("unified_diff"),
-                    ..blank
-                },
-                (other, _) => FileChange { op: Some(FileOp::from(other)), ..blank },
-            };
+    pub(super) fn write_file_changes(
+        &self,
+        native: &Native<'_>,
+        item: Value<'_>,
+        changes: Vec<FileChange<'_>>,
+        out: &mut Emitter<'_>,
+    ) -> Result<()> {
+        for (change, slot) in changes.into_iter().zip((slot::FILES..).step_by(2)) {
             let memory = self.memory_change(&change);
             self.stamp(native, slot)
                 .companion()

@@ -144,20 +144,19 @@ impl Mapper<'_> {
     pub(super) fn agent_mail(&mut self, native: &Native<'_>, out: &mut Emitter<'_>) -> Result<()> {
         let held = self.waiting.take_trigger();
         let joined = held.as_ref().map(|held| Native::new(held.line()));
-        let mut mail = self.mail_body(native.payload);
+        let mut mail = self.mail_body(native.payload, native);
         mail.triggers_turn = mail.triggers_turn.or_else(|| joined?.payload.take("trigger_turn"));
-        self.stamp(native, slot::MAIN).joining(joined.as_ref()).write(out, mail)?;
+        let stamp = self.stamp(native, slot::MAIN).in_turn(passthrough(native.payload).get("turn_id"));
+        stamp.joining(joined.as_ref()).write(out, mail)?;
         self.account_joined(joined.as_ref(), out);
         Ok(())
     }
 
-    pub(super) fn mail_body<'a>(&self, item: Value<'a>) -> Message<'a> {
+    pub(super) fn mail_body<'a>(&self, item: Value<'a>, native: &Native<'_>) -> Message<'a> {
+        // A user's fork is a root of its own, so what it copied was sent in a tree that the line does not name.
+        let root = self.facts.root.as_deref().filter(|_| self.facts.is_delegated || !self.is_copied(native.line.place));
         let address = |path: Value<'a>, kind: Option<&'static str>| {
-            Some(Address {
-                session: self.facts.root.as_deref().map(session_ref),
-                address: Some(path.claim()?),
-                kind: kind.map(Text::from),
-            })
+            Some(Address { session: root.map(session_ref), address: Some(path.claim()?), kind: kind.map(Text::from) })
         };
         let others = parts::each(item.get("other_recipients"), |path| address(path, Some("additional")));
         let mut content = parts::body(item.get("content")).unwrap_or_default();

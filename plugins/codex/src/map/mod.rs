@@ -13,6 +13,7 @@ mod tools;
 mod turns;
 mod usage;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use asr_core::coverage::Fate;
@@ -89,8 +90,8 @@ pub struct Mapper<'m> {
     waiting: shown::Waiting,
     retainable: compaction::Retainable,
     goals: state::Goals,
-    /// The last call that asked questions without blocking.
-    async_call: Option<String>,
+    /// The calls whose asynchronous questions the interface has yet to show, oldest first.
+    async_calls: VecDeque<String>,
 }
 
 impl<'m> Mapper<'m> {
@@ -113,7 +114,7 @@ impl<'m> Mapper<'m> {
             waiting: shown::Waiting::default(),
             retainable: compaction::Retainable::default(),
             goals: state::Goals::default(),
-            async_call: None,
+            async_calls: VecDeque::new(),
         }
     }
 

@@ -67,10 +67,13 @@ pub fn user_input_part(native: Value<'_>) -> Part<'_> {
     }
 }
 
-/// Media that was uploaded to the model's provider.
 fn stored_file(native: Value<'_>) -> Option<Part<'_>> {
-    let id: Text<'_> = native.take("file_id")?;
-    Some(Part::link(Text::join(["openai-file:".into(), id.clone()], ""), Some(id)))
+    native.take("file_id").map(uploaded)
+}
+
+/// Media that was uploaded to the model's provider.
+pub fn uploaded(id: Text<'_>) -> Part<'_> {
+    Part::link(Text::join(["openai-file:".into(), id.clone()], ""), Some(id))
 }
 
 /// Whether one of the parts holds `text` whole, so that a second copy of it adds nothing.

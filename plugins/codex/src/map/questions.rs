@@ -4,12 +4,13 @@ use asr_core::json::{Document, Text, Value};
 use asr_core::record::*;
 use asr_core::{Emitter, Result, WITHHELD};
 
-use super::shown::Shown;
 use super::{Mapper, slot};
 use crate::native::{Native, texts};
 use crate::secrets::{self, QUESTION_TOOL};
 
 const REPLY_TAG: &str = "send_user_message_question_reply";
+/// More calls than this wait for their message only if it never comes.
+const MOST_UNSHOWN: usize = 64;
 
 fn request<'a>(call_id: Option<Text<'a>>, is_blocking: bool, questions: Value<'a>) -> Option<InputRequest<'a>> {
     let choice = |option: Value<'a>| Choice {
@@ -59,7 +60,8 @@ impl Mapper<'_> {
     ) -> Result<()> {
         let is_blocking = call.name.as_ref().is_some_and(|name| *name == QUESTION_TOOL);
         if !is_blocking {
-            self.async_call = Some(native.payload.get("call_id").tag().to_owned());
+            self.async_calls.drain(..self.async_calls.len().saturating_sub(MOST_UNSHOWN));
+            self.async_calls.push_back(native.payload.get("call_id").tag().to_owned());
         }
         self.write_companion(native, request(call.call_id.clone(), is_blocking, input.get("questions")), out)
     }
@@ -68,15 +70,15 @@ impl Mapper<'_> {
     pub(super) fn async_questions(
         &mut self,
         native: &Native<'_>,
-        shown: Shown<'_>,
+        questions: Value<'_>,
+        call_id: Option<Text<'_>>,
         out: &mut Emitter<'_>,
     ) -> Result<()> {
-        let questions = shown.item.get("questions");
-        if !questions.exists() || self.async_call.take_if(|call| !shown.id.exists() || call == shown.id.tag()).is_some()
-        {
+        let asked = self.async_calls.iter().position(|call| call_id.as_ref().is_none_or(|id| *id == call.as_str()));
+        if !questions.exists() || asked.and_then(|at| self.async_calls.remove(at)).is_some() {
             return Ok(());
         }
-        self.write_companion(native, request(shown.id.read(), false, questions), out)
+        self.write_companion(native, request(call_id, false, questions), out)
     }
 
     /// The answers in the output of a blocking call.

@@ -122,11 +122,12 @@ impl<'a> Shown<'a> {
                 display.extend(parts::each(item.get("content"), parts::user_input_part));
                 if self.ui == Ui::UserMessage {
                     display.extend(
-                        ["images", "local_images"]
+                        ["images", "local_images", "audio", "local_audio"]
                             .into_iter()
                             .flat_map(|key| texts(item.get(key)))
                             .map(|uri| Part::link(uri, None)),
                     );
+                    display.extend(texts(item.get("file_ids")).map(parts::uploaded));
                 }
                 display
             }
@@ -175,9 +176,7 @@ impl Mapper<'_> {
         if is_migrated {
             self.declare(loss::EXIT_CODE, native, out)?;
         }
-        if shown.ui == Ui::Patch {
-            self.file_changes(native, shown, out)?;
-        }
+        let changes = executions::file_changes(&shown);
         let is_late =
             native.turn_id().text().is_some_and(|turn| self.turn.as_ref().is_none_or(|current| *current != turn));
         let can_join = match shown.ui {
@@ -188,8 +187,10 @@ impl Mapper<'_> {
             ui => ui.is_tool() && executions::requester(&shown).is_none(),
         };
         if !can_join || (is_late && self.turn.is_some()) {
-            return self.standalone(native, shown, id.is_empty() || is_migrated, out).map(Some);
+            let fate = self.standalone(native, shown, id.is_empty() || is_migrated, out)?;
+            return self.write_file_changes(native, shown.item, changes, out).map(|()| Some(fate));
         }
+        self.write_file_changes(native, shown.item, changes, out)?;
         if self.waiting.items.len() >= MOST_WAITING {
             self.flush_waiting(out)?;
         }
@@ -261,7 +262,7 @@ impl Mapper<'_> {
         };
         self.stamp(native, slot::MAIN).out_of_context().write_with(out, message, |meta| shown.destinations(meta))?;
         if is_async {
-            self.async_questions(native, shown, out)?;
+            self.async_questions(native, item.get("questions"), shown.id.read().filter(|_| !cannot_be_joined), out)?;
         }
         Ok(Fate::Mapped)
     }

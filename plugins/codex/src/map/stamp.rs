@@ -64,6 +64,12 @@ impl<'s> Stamp<'s> {
         Self { keeps: None, ..self }
     }
 
+    /// For a line that names its turn in an unusual place.
+    pub fn in_turn(mut self, turn_id: Value<'s>) -> Self {
+        self.envelope.turn_id = turn_id.claim().or(self.envelope.turn_id);
+        self
+    }
+
     pub fn out_of_context(mut self) -> Self {
         self.envelope.in_context = Some(false);
         self

@@ -14,15 +14,15 @@ use crate::native::Native;
 /// A goal has no ID in its events, and two can be made within one second.
 #[derive(Default)]
 pub struct Goals {
-    /// By `createdAt`: a hash of the objective and the tokens used, or `None` once two goals have shared it.
-    known: HashMap<i64, Option<(u64, u64)>>,
+    /// By derived ID: a hash of the objective and the tokens used, or `None` once two goals have shared it.
+    known: HashMap<String, Option<(u64, u64)>>,
 }
 
 impl Goals {
-    /// Whether `createdAt` still identifies one goal.
-    fn identifies(&mut self, created_at: i64, goal: Value<'_>) -> bool {
+    /// Whether `id` still identifies one goal.
+    fn identifies(&mut self, id: &str, goal: Value<'_>) -> bool {
         let now = (xxh3_64(goal.get("objective").raw().as_bytes()), goal.peek("tokensUsed").unwrap_or(0));
-        let known = self.known.entry(created_at).or_insert(Some(now));
+        let known = self.known.entry(id.to_owned()).or_insert(Some(now));
         *known = known.filter(|before| before.0 == now.0 && before.1 <= now.1).and(Some(now));
         known.is_some()
     }
@@ -33,12 +33,12 @@ impl Mapper<'_> {
         let goal = native.payload.get("goal");
         let either = |camel, snake| goal.get(camel).or(goal.get(snake));
         let native_id = either("goalId", "goal_id").claim::<Text<'_>>().map(|id| (id, Basis::Native));
-        let created_at =
-            either("createdAt", "created_at").read().filter(|&created_at| self.goals.identifies(created_at, goal));
         let thread = goal.get("threadId").string().unwrap_or(self.facts.id.as_str().into());
-        let (plan_id, id_source) = native_id
-            .or(created_at.map(|created_at| (format!("goal:v1:{thread}:{created_at}").into(), Basis::Derived)))
-            .unzip();
+        let derived_id = either("createdAt", "created_at")
+            .read::<i64>()
+            .map(|created_at| format!("goal:v1:{thread}:{created_at}"))
+            .filter(|id| self.goals.identifies(id, goal));
+        let (plan_id, id_source) = native_id.or(derived_id.map(|id| (id.into(), Basis::Derived))).unzip();
         let plan = Plan {
             plan_type: PlanType::Goal,
             plan_id,
@@ -53,7 +53,7 @@ impl Mapper<'_> {
             .non_empty(),
             ..Plan::default()
         };
-        self.stamp(native, slot::MAIN).write(out, plan)
+        self.stamp(native, slot::MAIN).in_turn(native.payload.get("turnId")).write(out, plan)
     }
 
     /// Only two sections hold text; the others hold hashes and flags. A patch counts too, when it brings new text.
