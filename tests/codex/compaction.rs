@@ -102,3 +102,67 @@ fn a_rollback_across_a_compaction_undoes_it_and_says_so() {
     assert_has!(converted.only().one("rewind"), {"reason": "rollback"});
     assert_eq!((converted.prompts().len(), converted.tokens()), (3, (300, 30)));
 }
+
+#[test]
+fn a_retained_source_names_the_original_and_only_its_flag_says_truncated() {
+    let mut carried = user("b2", "two, cut");
+    carried["retained_source"] = source("b", false)["retained_source"].clone();
+    let payload = json!({"replacement_history": [user("a2", "one, edited"), carried], "replacement_history_metadata": [source("a", true), {}]});
+    let converted =
+        Rollout::new(1).item(user("a", "one")).item(user("b", "two")).end().line("compacted", payload).convert();
+    assert_has!(converted.only().one("compaction"), {
+        "replaces": {"throughId": "3.0"}, "retains": [{"id": "2.0", "capture": null}, {"id": "3.0", "capture": "truncated"}],
+    });
+}
+
+#[test]
+fn a_reverted_message_is_not_retained() {
+    let (world, mut first) = (World::new(), Rollout::new(1));
+    let bound = first.turn("one").bound();
+    first.item(user("gone", "two")).save(&world);
+    first.revert(2, &bound).line("compacted", json!({"replacement_history": [user("gone", "two")]})).save(&world);
+    assert_has!(world.convert("codex").only().one("compaction"), {"retains": null, "replacement": [{"type": "message"}]});
+}
+
+#[test]
+fn only_retained_messages_and_a_final_summary_need_no_declaration() {
+    let declares = |summary: &str, last: &str| {
+        let payload = json!({"message": summary, "replacement_history": [user("a", "kept"), user("b", last)]});
+        !Rollout::new(1)
+            .item(user("a", "kept"))
+            .line("compacted", payload)
+            .convert()
+            .only()
+            .all("session_info")
+            .is_empty()
+    };
+    assert!(!declares("Summary", "Summary"));
+    assert!(declares("Summary", "Fresh instructions"));
+    assert!(declares("", "Fresh instructions"));
+}
+
+#[test]
+fn a_trigger_is_written_if_the_line_has_one() {
+    let converted = Rollout::new(1).compact("Summary").and(json!({"payload": {"trigger": "manual"}})).convert();
+    assert_has!(converted.only().one("compaction"), {"trigger": "manual"});
+}
+
+#[test]
+fn a_rollback_counts_mail_in_any_form_as_input_but_not_a_summary() {
+    let left_after = |add: fn(&mut Rollout) -> &mut Rollout| {
+        add(Rollout::legacy(1).turn("one")).roll_back(1).convert().context(&uuid(1))
+    };
+    assert_eq!(left_after(|rollout| rollout.item(json!({"type": "agent_message", "content": []}))), ["one", "ONE"]);
+    assert_eq!(
+        left_after(|rollout| rollout.line("inter_agent_communication", json!({"content": "Hello"}))),
+        ["one", "ONE"]
+    );
+    assert_eq!(
+        left_after(|rollout| rollout.message("assistant", r#"{"author":"/root/a","recipient":"/root"}"#)),
+        ["one", "ONE"]
+    );
+    assert!(
+        left_after(|rollout| rollout.message("user", "Another language model started to solve this problem"))
+            .is_empty()
+    );
+}

@@ -156,7 +156,9 @@ fn identity_is_the_headers_and_never_becomes_a_path() {
 fn the_childs_header_counts_even_after_its_parents() {
     let mut fork = Rollout::legacy(1).turn("one").copy(2);
     fork.lines.swap(0, 1);
-    assert_has!(fork.turn("two").convert().only().header(), {"sessionId": uuid(2)});
+    let converted = fork.turn("two").convert();
+    assert_has!(converted.only().header(), {"sessionId": uuid(2)});
+    assert_has!(converted.only().one("com.openai.codex/session_meta"), {"native": {"payload": {"id": uuid(1)}}});
 }
 
 #[test]
@@ -200,4 +202,34 @@ fn the_two_generations_without_envelopes_are_read() {
     }
     assert_eq!(converted.prompts(), ["typed", "typed"]);
     assert_eq!(converted.manifest["sessions"][0]["summary"]["tokens"], json!({}));
+}
+
+#[test]
+fn the_default_home_is_the_one_in_the_environment_or_else_the_users() {
+    let world = World::new();
+    world.write(Rollout::new(1).path().replacen("home", ".codex", 1), Rollout::new(1).text());
+    Rollout::new(2).save(&world);
+    assert_has!(world.run("list --json").json(), [{"sessionId": uuid(1)}]);
+    let listed = world.finish(world.command().args(["list", "--json"]).env("CODEX_HOME", world.path("home")));
+    assert_has!(listed.json(), [{"sessionId": uuid(2)}]);
+}
+
+#[test]
+fn a_position_is_segment_line_ordinal_and_slot() {
+    let converted = converted_as(|world, rollout| _ = rollout.save(world));
+    let stream = &converted.streams[&uuid(1)];
+    let total = stream.records.iter().find(|record| record["id"] == format!("{}:8.5", uuid(2))).unwrap();
+    assert_eq!(meta(total, "position"), &json!({"segmentId": uuid(2), "line": 8, "ordinal": 17, "slot": 5}));
+}
+
+#[test]
+fn a_growing_file_changes_only_the_items_that_were_waiting() {
+    let mut rollout = Rollout::new(1);
+    rollout.turn("one").start().prompt("two").reply("TWO").spend(1, 1).end();
+    let whole = rollout.convert();
+    rollout.lines.truncate(15);
+    let partial = rollout.convert();
+    let (waiting, settled) = partial.only().records.split_last().unwrap();
+    assert_has!(waiting, {"inContext": false, "displayContent": [{"text": "TWO"}]});
+    assert_eq!(settled, &whole.only().records[..settled.len()]);
 }

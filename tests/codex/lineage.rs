@@ -26,6 +26,7 @@ fn reverts_are_rewinds_in_one_stream() {
     assert_eq!((converted.prompts().len(), converted.tokens()), (4, (400, 40)));
     assert_has!(converted.only().all("rewind"), [{"to": "7.0", "reason": "rollback", "id": format!("{}:1.0", uuid(2))}, {"to": "7.0"}]);
     assert_has!(converted.only().header(), {"producer": {"lossy": []}, "lineage": {"root": true}});
+    assert_eq!(meta(converted.only().all("rewind")[0], "native")["payload"]["history_base"], after_one);
 }
 
 #[test]
@@ -237,6 +238,7 @@ fn migration_does_not_make_a_subagents_work_look_inherited() {
     let end = child.turn("task").shown(json!({"type": "AgentMessage", "id": "item-4", "content": []})).ordinal;
     let converted = convert(&[&parent, &child.with(json!({"subagent_history_start_ordinal": end}))]);
     assert_eq!(converted.tokens(), (200, 20));
+    assert_has!(converted.streams[&uuid(2)].all("state")[1..], [{"copiedFrom": {}}, {"copiedFrom": null}, {"copiedFrom": null}]);
     assert_has!(converted.streams[&uuid(2)].one("session_info"), {"lossy": ["exec.exit_code"]});
 }
 
@@ -245,4 +247,71 @@ fn a_reviewer_is_no_root_and_its_prompt_no_humans() {
     let converted = Rollout::legacy(2).with(json!({"source": {"subagent": "review"}})).turn("Review this").convert();
     assert_has!(converted.only().header()["lineage"], {"root": null, "spawnedBy": null});
     assert_eq!((converted.prompts().len(), converted.tokens()), (0, (100, 10)));
+}
+
+#[test]
+fn a_bound_is_exclusive_and_takes_a_line_with_all_its_records() {
+    let mut parent = Rollout::new(1);
+    let bound = parent.item(json!({"type": "image_generation_call", "id": "ig", "result": "AAAA"})).bound();
+    parent.message("assistant", "past the bound");
+    assert_eq!(convert(&[&parent, &parent.fork(2, &bound)]).context(&uuid(2)), ["call ig", "result ig"]);
+}
+
+#[test]
+fn the_narrowest_bound_in_a_chain_of_bases_holds() {
+    let mut first = Rollout::new(1);
+    let after_one = first.turn("one").bound();
+    let after_two = first.turn("two").bound();
+    let mut second = first.turn("three").fork(2, &after_two);
+    // Its own lines hold no context, and their ordinals run past those of the third turn.
+    (0..4).for_each(|_| _ = second.start().end());
+    let inherited = |base: Value| convert(&[&first, &second, &second.fork(3, &base)]).context(&uuid(3));
+    assert_eq!(inherited(second.bound()), ["one", "ONE", "two", "TWO"]);
+    assert_eq!(
+        inherited(json!({"thread_id": second.id, "end_ordinal_exclusive": after_one["end_ordinal_exclusive"]})),
+        ["one", "ONE"]
+    );
+}
+
+#[test]
+fn a_revert_to_an_ambiguous_bound_declares_its_lineage() {
+    let mut first = Rollout::new(1);
+    first.turn("one").ordinal = Some(1);
+    let base = json!({"thread_id": first.turn("two").id, "end_ordinal_exclusive": 5});
+    let converted = convert(&[&first, &first.revert(2, &base)]);
+    assert_has!(converted.only().one("session_info"), {"lossy": ["lineage"]});
+    assert_has!(converted.only().one("rewind"), {"to": null});
+}
+
+#[test]
+fn a_forks_ordinal_is_the_last_one_that_it_took() {
+    let mut parent = Rollout::new(1);
+    let bound = parent.turn("one").bound();
+    let ordinal = |stated: Value| {
+        let fork = parent.fork(2, &bound).with(json!({"forked_from_ordinal_exclusive": stated}));
+        convert(&[&parent, &fork]).streams[&uuid(2)].header()["lineage"]["forkedFrom"]["ordinal"].as_u64()
+    };
+    assert_eq!([json!(4), json!(0), Value::Null].map(ordinal), [Some(3), None, Some(9)]);
+}
+
+#[test]
+fn a_subagent_is_spawned_by_its_parent_and_not_by_the_root() {
+    let converted = Rollout::grandchild(3).with(json!({"agent_role": "worker"})).convert();
+    assert_has!(converted.only().header()["lineage"], {"spawnedBy": {"session": name(2), "role": "worker"}});
+}
+
+#[test]
+fn any_sign_of_an_origin_rules_out_a_root() {
+    let mut other = Rollout::new(1);
+    let bound = other.turn("one").bound();
+    for (header, mut expected) in [
+        (json!({"parent_thread_id": uuid(1)}), json!({"spawnedBy": {"session": name(1)}})),
+        (json!({"source": {"internal": "guardian"}}), json!({})),
+        (json!({"forked_from_id": uuid(1)}), json!({"inherits": {"mode": "none"}})),
+        (json!({"history_base": bound}), json!({"forkedFrom": null})),
+    ] {
+        expected["root"] = Value::Null;
+        let converted = convert(&[&other, Rollout::new(2).with(header).turn("two")]);
+        assert_has!(converted.streams[&uuid(2)].header()["lineage"], (expected));
+    }
 }

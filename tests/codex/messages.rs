@@ -28,6 +28,9 @@ fn each_part_gets_its_author_and_origin_from_its_kind() {
     let kinds = [
         ("user.text", json!({"author": "human", "origin": "prompt"})),
         ("agents_md.instructions", json!({"author": "harness", "origin": "injected"})),
+        ("host_skills.instructions", json!({"author": "harness", "origin": "injected"})),
+        ("permissions.instructions", json!({"author": "harness", "origin": "injected"})),
+        ("collaboration_mode.instructions", json!({"author": "harness", "origin": "injected"})),
         ("memories.instructions", json!({"author": "harness", "origin": "injected"})),
         ("model.base_instructions", json!({"author": "harness", "origin": "injected"})),
         ("environments.environment_context", json!({"author": "harness", "origin": "injected"})),
@@ -130,12 +133,14 @@ fn reasoning_and_sealed_state_stay_opaque() {
         .item(json!({"type": "reasoning", "summary": [{"type": "summary_text", "text": "Look"}], "content": [{"type": "reasoning_text", "text": "raw"}]}))
         .message("assistant", "said")
         .and(json!({"payload": {"encrypted_content": "sealed"}}))
+        .item(json!({"type": "message", "role": "assistant", "content": [], "encrypted_content": "sealed"}))
         .item(json!({"type": "compaction", "encrypted_content": "sealed"}))
         .convert();
     assert_has!(converted.only().all("message"), [
         {"role": "assistant", "content": [{"type": "reasoning", "summary": [], "visibility": "encrypted", "opaque": opaque}]},
         {"content": [{"summary": ["Look"], "text": "raw", "visibility": "full"}]},
         {"content": [{"text": "said", "opaque": opaque}]},
+        {"content": [{"type": "opaque", "data": "sealed"}]},
         {"content": [{"type": "opaque", "format": "openai.encrypted_content", "data": "sealed"}]},
     ]);
 }
@@ -144,9 +149,8 @@ fn reasoning_and_sealed_state_stay_opaque() {
 fn mail_between_agents_has_addresses_in_the_root_thread() {
     let content =
         json!([{"type": "input_text", "text": "Task"}, {"type": "encrypted_content", "encrypted_content": "sealed"}]);
-    let old = json!({"author": "/root/a", "recipient": "/root/b", "other_recipients": ["/root/c"], "content": "Hello", "trigger_turn": false});
-    let converted = Rollout::new(2)
-        .spawned_by(&Rollout::new(1))
+    let old = json!({"author": "/root/a", "recipient": "/root/b", "other_recipients": ["/root/c"], "content": "Hello", "encrypted_content": "sealed", "trigger_turn": false});
+    let converted = Rollout::grandchild(3)
         .line("inter_agent_communication_metadata", json!({"trigger_turn": true}))
         .item(json!({"type": "agent_message", "author": "/root", "recipient": "/root/scout", "content": content}))
         .line("inter_agent_communication", old)
@@ -155,7 +159,8 @@ fn mail_between_agents_has_addresses_in_the_root_thread() {
     assert_has!(converted.only().all("message"), [
         {"author": "agent", "origin": "inter_session", "from": {"session": root, "address": "/root"}, "triggersTurn": true,
          "recipients": [{"session": root, "address": "/root/scout", "kind": "primary"}], "content": [{"text": "Task"}, {"type": "opaque"}]},
-        {"triggersTurn": false, "recipients": [{"kind": "primary"}, {"address": "/root/c", "kind": "additional"}], "content": [{"text": "Hello"}]},
+        {"triggersTurn": false, "recipients": [{"kind": "primary"}, {"session": root, "address": "/root/c", "kind": "additional"}],
+         "content": [{"text": "Hello"}, {"type": "opaque", "data": "sealed"}]},
     ]);
     assert!(converted.prompts().is_empty());
 }
@@ -200,8 +205,8 @@ fn voice_transcripts_and_system_messages_are_outside_the_context() {
         .line("realtime_item", json!({"type": "frame", "id": "r2", "channels": {"voice_transcript": {"role": "assistant", "text": "heard"}}}))
         .message("system", "never replayed")
         .convert();
-    let transcript = |role: &str| json!({"role": role, "inContext": false, "content": [{"derivation": {"method": "transcription"}}]});
-    assert_has!(converted.only().all("message"), [transcript("user"), transcript("assistant"), {"role": "system", "inContext": false}]);
+    let transcript = |role: &str, text: &str| json!({"role": role, "inContext": false, "content": [{"text": text, "derivation": {"method": "transcription"}}]});
+    assert_has!(converted.only().all("message"), [transcript("user", "spoken"), transcript("assistant", "heard"), {"role": "system", "inContext": false}]);
     assert!(converted.context(&uuid(1)).is_empty());
 }
 
@@ -220,4 +225,39 @@ fn side_members_reach_their_destinations() {
         "com.openai.codex/senderUserMessages": {"text": "hi"}, "com.openai.codex/cellId": "7",
         "com.openai.codex/native": {"payload": {PASSTHROUGH: {"executed_tool_calls": [{"name": "a"}]}}},
     }});
+}
+
+#[test]
+fn mail_that_a_users_fork_copied_is_not_addressed_in_the_fork() {
+    let mail = json!({"type": "agent_message", "author": "/root/scout", "recipient": "/root", "content": text_parts(&["Done"])});
+    let converted = Rollout::legacy(1).start().item(mail.clone()).end().copy(2).start().item(mail).convert();
+    assert_has!(converted.only().all("message"), [
+        {"from": {"session": null, "address": "/root/scout"}}, {"from": {"session": format!("codex:{}", uuid(2))}},
+    ]);
+}
+
+#[test]
+fn what_was_attached_to_a_prompt_is_shown_as_links() {
+    let converted = Rollout::new(1)
+        .shown(json!({"type": "UserMessage", "content": [{"type": "image", "image_url": "https://example.com/a", "name": "Plan"}]}))
+        .event(json!({"type": "user_message", "images": ["data:,a"], "local_images": ["/b.png"], "audio": ["data:,c"], "local_audio": ["/d.wav"], "file_ids": ["e"]}))
+        .convert();
+    assert_has!(converted.only().all("message"), [
+        {"displayContent": [{"uri": "https://example.com/a", "name": "Plan"}]},
+        {"displayContent": [{"uri": "data:,a"}, {"uri": "/b.png"}, {"uri": "data:,c"}, {"uri": "/d.wav"}, {"uri": "openai-file:e"}]},
+    ]);
+}
+
+#[test]
+fn an_equal_id_joins_nothing_from_another_turn_of_another_kind_or_from_a_migration() {
+    let joins = |kind: &str, id: &str, members: Value| {
+        let mut rollout = Rollout::new(1);
+        rollout.start().shown(json!({"type": kind, "id": id})).and(json!({"payload": members}));
+        let converted = rollout.message("assistant", "said").and(json!({"payload": {"id": id}})).convert();
+        converted.own().all(|record| record["inContext"] != false)
+    };
+    assert!(joins("AgentMessage", "m", json!({})));
+    assert!(!joins("AgentMessage", "m", json!({"turn_id": "earlier"})));
+    assert!(!joins("CommandExecution", "m", json!({})));
+    assert!(!joins("AgentMessage", "item-1", json!({})));
 }

@@ -148,7 +148,10 @@ fn credentials_leave_git_remotes() {
     store(
         &world,
         "state_5.sqlite",
-        &format!("create table threads (id, git_origin_url); insert into threads values ('{}', '{remote}')", uuid(1)),
+        &format!(
+            "create table threads (id, git_origin_url); insert into threads values ('{}', 'https://hunter2-token@example.com/moved.git')",
+            uuid(1)
+        ),
     );
     assert_has!(convert_without(&world, MARK).streams[&uuid(1)].header(), {"repos": [{"remote": "https://example.com/shop.git"}]});
 }
@@ -169,4 +172,74 @@ fn asynchronous_questions_do_not_block_and_are_answered_by_a_message() {
         {"callId": "a1", "blocking": false, "questions": [{"text": "Which store?", "options": [{"label": "SQLite"}]}]}, {"callId": "from a script", "blocking": false},
     ]);
     assert_has!(converted.only().one("input_response"), {"answers": [{"questionId": "a1", "values": ["SQLite"]}]});
+}
+
+#[test]
+fn each_asynchronous_call_is_one_request_whatever_id_its_message_has() {
+    let questions = json!({"questions": [{"title": "Which store?"}]});
+    for ids in [[Some("a1"), Some("a2")], [Some("item-1"), Some("item-2")], [None, None]] {
+        let mut rollout = Rollout::new(1);
+        rollout.start().call("a1", "request_user_input_async", questions.clone()).call(
+            "a2",
+            "request_user_input_async",
+            questions.clone(),
+        );
+        for id in ids {
+            rollout.shown(
+                json!({"type": "AgentMessage", "id": id, "delivery": "async", "questions": questions["questions"]}),
+            );
+        }
+        assert_has!(rollout.convert().only().all("input_request"), [{"callId": "a1"}, {"callId": "a2"}]);
+    }
+}
+
+#[test]
+fn retained_answers_stand_in_for_an_output_that_never_came() {
+    let converted = ask(&mut Rollout::new(1))
+        .line("retained_context", verified(SECRET))
+        .and(json!({"payload": {"type": "verified_answer"}}))
+        .convert();
+    assert_has!(converted.only().one("input_response"), {"callId": "q", "answers": [
+        {"questionId": "db", "values": ["SQLite"]}, {"questionId": "key", "withheld": true},
+    ]});
+}
+
+#[test]
+fn a_repeat_is_removed_from_eight_characters_on() {
+    let repeated = |secret: &str| {
+        ask(&mut Rollout::new(1)).output("q", &answers(secret)).reply(secret).convert().context(&uuid(1)).pop().unwrap()
+    };
+    assert_eq!(["sevenñ7", "eightñ-8"].map(repeated), ["sevenñ7", "[withheld]"]);
+}
+
+#[test]
+fn any_one_link_to_an_ancestor_brings_its_secrets() {
+    let (world, mut parent) = (World::new(), Rollout::new(1));
+    ask(&mut parent).output("q", &answers(SECRET)).end().save(&world);
+    Rollout::new(2).with(json!({"forked_from_id": uuid(1)})).turn(SECRET).save(&world);
+    Rollout::new(3).with(json!({"history_base": parent.bound()})).turn(SECRET).save(&world);
+    // With the header torn, only the index has the link.
+    Rollout::new(4).turn(SECRET).save_torn(&world);
+    let source = json!({"subagent": {"thread_spawn": {"parent_thread_id": uuid(1)}}});
+    store(
+        &world,
+        "state_5.sqlite",
+        &format!("create table threads (id, source); insert into threads values ('{}', '{source}')", uuid(4)),
+    );
+    assert_eq!(convert_without(&world, MARK).streams.len(), 4);
+}
+
+#[test]
+fn a_damaged_line_keeps_its_bytes_unless_it_may_hold_a_secret() {
+    let kept = |before: &Rollout, damaged: &str| {
+        let world = World::new();
+        world.write(before.path(), before.text() + damaged);
+        world.convert("codex").only().one("gap")["text"] == damaged
+    };
+    let open = ask(&mut Rollout::new(1)).clone();
+    assert!(!kept(&open, "{oops"));
+    assert!(kept(open.clone().output("q", &answers(SECRET)), "{oops"));
+    assert!(kept(open.clone().end(), "{oops"));
+    assert!(!kept(&Rollout::new(1), r#"{"output":"{\"answers\":{\"key\":{\"answers\":[\"pin"#));
+    assert!(!kept(&Rollout::new(1), r#"{"git":{"repository_url":"https://deploy:hunter2"#));
 }

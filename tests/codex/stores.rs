@@ -52,7 +52,7 @@ fn current_state_comes_last_as_snapshots() {
             && !converted.only().text.contains("somewhere")
             && !converted.only().text.contains("readAt")
     );
-    assert!(converted.manifest["sessions"][0]["readAt"].is_string());
+    assert!(converted.manifest["sessions"][0]["readAt"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
     assert_eq!(converted.prompts(), ["one"]);
 }
 
@@ -99,6 +99,8 @@ fn the_index_decides_which_segment_is_live() {
     let converted = world.convert("codex");
     assert_eq!(converted.context(&uuid(1)), ["one", "ONE", "two", "TWO"]);
     assert_has!(converted.only().all("rewind")[1], {"assembly": "snapshot"});
+    index(&world, &first.revert(2, &after_one), "");
+    assert_has!(world.convert("codex").only().all("rewind"), [{"assembly": null}]);
 }
 
 #[test]
@@ -160,7 +162,7 @@ fn a_torn_header_is_recovered_only_when_the_index_confirms_the_name() {
     let world = World::new();
     let mut rollout = Rollout::new(1);
     let text = rollout.turn("one").text();
-    world.write(rollout.path(), format!("{}{}", &text[..30], &text[text.find('\n').unwrap()..]));
+    rollout.save_torn(&world);
     let unconfirmed = world.convert("codex");
     assert_eq!((unconfirmed.run.code, unconfirmed.streams.len(), unconfirmed.statuses()), (1, 0, vec!["unidentified"]));
 
@@ -176,9 +178,94 @@ fn a_torn_header_is_recovered_only_when_the_index_confirms_the_name() {
 fn a_parents_header_is_not_taken_for_a_torn_one() {
     let world = World::new();
     let mut fork = saved(&world).copy(2);
-    let text = fork.turn("two").text();
-    world.write(fork.path(), format!("{}{}", &text[..30], &text[text.find('\n').unwrap()..]));
+    fork.turn("two").save_torn(&world);
     index(&world, &fork, "Fork");
     let converted = world.convert("codex");
     assert_eq!((converted.prompts(), converted.tokens()), (vec!["one".into(), "two".into()], (200, 20)));
+}
+
+#[test]
+fn a_name_in_the_name_index_confirms_no_torn_header() {
+    let world = World::new();
+    Rollout::new(1).turn("one").save_torn(&world);
+    world.write_lines("home/session_index.jsonl", &[json!({"id": uuid(1), "thread_name": "Named"})]);
+    assert_eq!(world.convert("codex").statuses(), ["converted", "unidentified"]);
+}
+
+#[test]
+fn a_legacy_thread_without_its_header_has_a_gap_and_still_no_exit_codes() {
+    let (world, mut rollout) = (World::new(), Rollout::legacy(1));
+    rollout.turn("one").lines.remove(0);
+    rollout.save(&world);
+    index(&world, &rollout, "");
+    let converted = world.convert("codex");
+    assert_has!(converted.only().header()["producer"], {"lossy": ["lineage", "exec.exit_code"]});
+    assert_has!(converted.only().one("gap"), {"reason": "incomplete"});
+}
+
+#[test]
+fn one_segments_header_identifies_the_thread_of_a_torn_one() {
+    let (world, mut first) = (World::new(), Rollout::new(1));
+    let bound = first.turn("one").bound();
+    let mut second = first.revert(2, &bound);
+    first.save_torn(&world);
+    second.turn("two").save(&world);
+    assert_has!(meta(world.convert("codex").only().header(), "identityRecovery"), {"corroboratedBy": "segment"});
+
+    first.save(&world);
+    second.save_torn(&world);
+    let converted = world.convert("codex");
+    assert_has!(converted.only().one("session_info"), {"lossy": ["lineage"]});
+    assert_eq!(converted.prompts(), ["one", "two"]);
+}
+
+#[test]
+fn an_older_store_has_its_own_places_for_pins_goals_and_pull_requests() {
+    let world = World::new();
+    let id = saved(&world).thread;
+    store(&world, "state_5.sqlite", &format!(
+        "create table threads (id, title, first_user_message, is_pinned, archived); insert into threads values ('{id}', 'Renamed', 'one', 1, 0);
+         create table thread_goals (thread_id, goal_id); insert into thread_goals values ('{id}', 'g1');
+         create table thread_read_receipts (thread_id, first_unread_turn); insert into thread_read_receipts values ('{id}', null);
+         create table thread_artifacts (thread_id, artifact_type, payload); insert into thread_artifacts values ('{id}', 'pull_request', '{{}}');"
+    ));
+    let converted = world.convert("codex");
+    let records = &converted.only().records;
+    assert_has!(records[records.len() - 3..], [
+        {"id": "state:goal", "planId": "g1"},
+        {"id": "state:attachment:0", "action": "pr_link"},
+        {"id": "state:thread", "title": "Renamed", "titleSource": null, "flags": {"pinned": true, "archived": false, "unread": false}},
+    ]);
+}
+
+#[test]
+fn a_stored_goal_is_not_matched_to_an_event_that_looks_alike() {
+    let world = World::new();
+    let goal = json!({"threadId": uuid(1), "objective": "Ship", "createdAt": 7});
+    Rollout::new(1).event(json!({"type": "thread_goal_updated", "goal": goal})).save(&world);
+    store(
+        &world,
+        "goals_1.sqlite",
+        &format!(
+            "create table thread_goals (thread_id, goal_id, objective, created_at_ms);
+         insert into thread_goals values ('{}', 'g1', 'Ship', 7000)",
+            uuid(1)
+        ),
+    );
+    assert_has!(world.convert("codex").only().all("plan"), [
+        {"planId": format!("goal:v1:{}:7", uuid(1)), "idSource": "derived"}, {"planId": "g1", "idSource": "native"},
+    ]);
+}
+
+#[test]
+fn one_read_does_not_see_what_codex_commits_meanwhile() {
+    let world = World::new();
+    let running = store(&world, "state_5.sqlite", "pragma journal_mode = wal; create table threads (id)");
+    let counts = asr_core::sqlite::read(&world.path("home/state_5.sqlite"), |connection| {
+        let count = || connection.query_row("select count(*) from threads", [], |row| row.get::<_, i64>(0));
+        let before = count()?;
+        running.execute_batch("insert into threads values ('new')")?;
+        Ok((before, count()?))
+    });
+    assert_eq!(counts.unwrap(), (0, 0));
 }

@@ -14,7 +14,7 @@ fn every_kind_of_call_is_the_models() {
     let converted = Rollout::new(1)
         .call("c1", "exec_command", json!({"cmd": "ls"}))
         .item(json!({"type": "function_call", "call_id": "c2", "name": "odd", "arguments": "{broken"}))
-        .item(json!({"type": "custom_tool_call", "call_id": "c3", "name": "apply_patch", "input": "*** Begin Patch"}))
+        .item(json!({"type": "custom_tool_call", "id": "item", "call_id": "c3", "name": "apply_patch", "input": "*** Begin Patch"}))
         .item(json!({"type": "local_shell_call", "call_id": "c4", "action": {"type": "exec", "command": ["ls"]}}))
         .item(json!({"type": "tool_search_call", "call_id": "c5", "arguments": {"query": "q"}}))
         .item(json!({"type": "tool_search_output", "call_id": "c5", "status": "completed", "tools": [{"name": "found"}]}))
@@ -27,7 +27,7 @@ fn every_kind_of_call_is_the_models() {
     assert_has!(calls, [
         {"callId": "c1", "name": "exec_command", "kind": "execute", "input": {"cmd": "ls"}},
         {"input": null, "inputText": "{broken"},
-        {"kind": "edit", "inputText": "*** Begin Patch"},
+        {"callId": "c3", "kind": "edit", "inputText": "*** Begin Patch"},
         {"name": "local_shell", "input": {"command": ["ls"]}},
         {"kind": "tool_search", "input": {"query": "q"}},
         {"callId": "ws", "kind": "web_search", "_meta": {"com.openai.codex/native": {"joined": {"payload": {"item": {"query": "rust"}}}}}},
@@ -82,18 +82,22 @@ fn scripts_and_people_make_calls_that_the_model_never_saw() {
     let converted = Rollout::new(1)
         .start()
         .item(json!({"type": "custom_tool_call", "call_id": "cell", "name": "exec", "input": "run()"}))
-        .shown(command("exec-1", json!({})))
+        .shown(command("exec-1", json!({"cell_id": "cell"})))
         .shown(json!({"type": "McpToolCall", "id": "exec-2", "server": "docs", "tool": "find", "arguments": {"q": 1}, "status": "completed"}))
+        .shown(json!({"type": "FileChange", "id": "exec-3", "changes": {}}))
         .shown(command("3f1c", json!({"source": "user_shell"})))
         .shown(command("nobody's", json!({})))
         .convert();
     assert_has!(converted.only().all("tool_call"), [
         {"requestedBy": "model", "kind": "code"},
-        {"callId": "exec-1", "requestedBy": "code", "inContext": false, "parentCallId": null},
+        {"callId": "exec-1", "requestedBy": "code", "inContext": false, "parentCallId": null, "_meta": {"com.openai.codex/cellId": "cell"}},
         {"requestedBy": "code", "input": {"q": 1}, "provider": {"kind": "mcp", "server": "docs"}},
+        {"callId": "exec-3", "requestedBy": "code", "kind": "edit"},
         {"callId": "3f1c", "requestedBy": "user", "inContext": false},
     ]);
-    assert_eq!(converted.only().all("tool_result").len(), 4);
+    assert_has!(converted.only().all("tool_result"), [
+        {"id": "5.1", "callId": "exec-1"}, {"callId": "exec-2"}, {"callId": "exec-3"}, {"callId": "3f1c"}, {"id": "9.0", "callId": "nobody's"},
+    ]);
     assert_eq!(converted.context(&uuid(1)), ["call cell"]);
 }
 
@@ -129,10 +133,9 @@ fn servers_connectors_and_subagents_are_named_on_the_call() {
 
 #[test]
 fn a_dynamic_tools_error_is_a_message() {
-    let item =
-        json!({"type": "DynamicToolCall", "id": "c1", "tool": "ticket", "status": "failed", "error": "no such ticket"});
+    let item = json!({"type": "DynamicToolCall", "id": "c1", "tool": "ticket", "status": "failed", "error": "no such ticket", "content_items": [{"type": "inputText", "text": "Try again"}]});
     let converted = Rollout::new(1).call("c1", "ticket", json!({})).shown(item).output("c1", "").convert();
-    assert_has!(converted.only().one("tool_result"), {"status": "error", "error": {"message": "no such ticket"}, "provider": {"kind": "dynamic"}});
+    assert_has!(converted.only().one("tool_result"), {"status": "error", "error": {"message": "no such ticket"}, "provider": {"kind": "dynamic"}, "displayContent": [{"text": "Try again"}]});
 }
 
 #[test]
@@ -150,7 +153,7 @@ fn a_patch_changes_files_in_addition_to_its_call() {
         {"op": "modify", "patch": "@@"}, {"op": "rename", "path": "/w/e", "oldPath": "/w/d"},
     ]);
     assert_eq!(meta(files[0], "autoApproved"), false);
-    assert_has!(converted.only().one("tool_result"), {"status": "denied"});
+    assert_has!(converted.only().one("tool_result"), {"status": "denied", "_meta": {"com.openai.codex/autoApproved": false}});
     assert!(converted.only().all("memory_change").is_empty());
 }
 
@@ -158,17 +161,23 @@ fn a_patch_changes_files_in_addition_to_its_call() {
 fn consolidation_changes_memory_only_inside_the_memories_folder() {
     let changes = json!({"/srv/cx/memories/MEMORY.md": {"type": "add", "content": "x"}, "/srv/cx/memories-old/a": {"type": "add", "content": "y"}});
     let patch = json!({"type": "FileChange", "id": "c1", "changes": changes, "status": "completed"});
-    let thread = |source: Value| {
-        Rollout::new(1).with(json!({"source": source, "cwd": "/srv/cx/memories"})).shown(patch.clone()).convert()
+    let thread = |header: Value| {
+        Rollout::new(1).with(header).with(json!({"cwd": "/srv/cx/memories"})).shown(patch.clone()).convert()
     };
-    for source in [json!({"internal": "memory_consolidation"}), json!({"subagent": "memory_consolidation"})] {
-        let converted = thread(source);
+    for header in [
+        json!({"source": {"internal": "memory_consolidation"}}),
+        json!({"source": {"subagent": "memory_consolidation"}}),
+        json!({"source": "internal_memory_consolidation"}),
+        json!({"thread_source": "memory_consolidation"}),
+    ] {
+        let converted = thread(header);
+        assert_eq!(converted.only().all("file_change").len(), 2);
         assert_has!(converted.only().one("memory_change"), {
             "store": "codex_memories", "scope": "user", "op": "consolidate", "target": {"path": "/srv/cx/memories/MEMORY.md"}, "cause": {"callId": "c1"},
         });
         assert_has!(converted.only().header(), {"lineage": {"root": null}});
     }
-    assert!(thread(json!("cli")).only().all("memory_change").is_empty());
+    assert!(thread(json!({})).only().all("memory_change").is_empty());
 }
 
 #[test]
@@ -196,7 +205,7 @@ fn unpaired_reused_and_late_calls_are_kept_as_they_are() {
     rollout
         .start()
         .call("lost", "f", json!({}))
-        .item(json!({"type": "function_call_output", "name": "note", "output": "injected"}));
+        .item(json!({"type": "function_call_output", "id": "item", "name": "note", "output": "injected"}));
     rollout
         .call("same", "f", json!({}))
         .output("same", "1")
@@ -228,4 +237,35 @@ fn what_a_review_forwards_is_a_copy() {
     assert_eq!(converted.tokens(), (200, 20));
     assert_eq!(converted.prompts(), ["first", "second"]);
     assert_has!(converted.only().one("tool_call"), {"copiedFrom": {}, "inContext": false});
+}
+
+#[test]
+fn the_usual_memories_folder_is_known_from_any_working_directory() {
+    let path = r"C:\Users\a\.codex\memories\MEMORY.md";
+    let converted = Rollout::new(1)
+        .with(json!({"source": {"internal": "memory_consolidation"}}))
+        .shown(json!({"type": "FileChange", "id": "c1", "changes": {path: {"type": "add", "content": "x"}}}))
+        .convert();
+    assert_has!(converted.only().one("memory_change"), {"target": {"path": path}});
+}
+
+#[test]
+fn a_legacy_event_names_its_connector_too() {
+    let end = json!({"type": "mcp_tool_call_end", "call_id": "c", "invocation": {"server": "apps"}, "connector_id": "k", "app_name": "Mail"});
+    let converted = Rollout::legacy(1).call("c", "mcp__apps__mail", json!({})).event(end).output("c", "").convert();
+    assert_has!(converted.only().one("tool_call"), {"provider": {"kind": "connector", "name": "Mail"}});
+}
+
+#[test]
+fn traces_of_approvals_hooks_and_processes_give_no_records_of_those() {
+    let converted = Rollout::new(1)
+        .shown(json!({"type": "FileChange", "id": "exec-1", "changes": {"/a": {"type": "add"}}, "auto_approved": true}))
+        .shown(command("exec-2", json!({"source": "unified_exec_startup"})))
+        .event(json!({"type": "guardian_assessment", "status": "approved"}))
+        .shown(json!({"type": "HookPrompt", "id": "h", "fragments": [{"hookRunId": "run", "text": "Go on"}]}))
+        .convert();
+    let types: Vec<_> = converted.only().records[1..].iter().map(|record| record["type"].as_str().unwrap()).collect();
+    let assessment = "com.openai.codex/event_msg/guardian_assessment";
+    assert_eq!(types, ["tool_call", "tool_result", "file_change", "tool_call", "tool_result", assessment, "message"]);
+    assert_has!(converted.only().one("message"), {"author": "hook", "displayContent": [{"text": "Go on"}]});
 }

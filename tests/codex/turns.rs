@@ -13,25 +13,65 @@ fn turns_start_and_stop_for_their_reasons() {
         {"state": "running", "turnId": "t1", "_meta": {"com.openai.codex/traceId": "trace"}},
         {"state": "idle", "stopReason": "end_turn", "_meta": {"com.openai.codex/durationMs": 9, "com.openai.codex/timeToFirstTokenMs": 2}},
         {"stopReason": "error", "error": {"message": "full", "code": "context_window_exceeded"}},
-        {"stopReason": "cancelled", "_meta": {"com.openai.codex/abortReason": "budget_limited"}},
+        {"state": "idle", "stopReason": "cancelled", "_meta": {"com.openai.codex/abortReason": "budget_limited"}},
     ]);
     assert_eq!(meta(states[1], "native")["payload"]["last_agent_message"], "nowhere else");
 }
 
 #[test]
 fn a_parent_turn_is_written_only_when_its_thread_is_known() {
-    let started = |by: &str| {
+    let started = |by: Option<&str>| {
         let attribution =
             json!({"turn_trigger": "mail", "initiating_agent_path": by, "parent_turn_id": "p", "root_turn_id": "r"});
         json!({"type": "task_started", "turn_id": "t", "turn_attribution": attribution})
     };
-    let converted =
-        Rollout::new(2).spawned_by(&Rollout::new(1)).event(started("/root")).event(started("/root/sibling")).convert();
-    let root = format!("codex:{}", uuid(1));
+    let converted = Rollout::grandchild(3)
+        .event(started(Some("/root/scout")))
+        .event(started(Some("/root")))
+        .event(started(None))
+        .convert();
+    let [root, parent] = [1, 2].map(|number| format!("codex:{}", uuid(number)));
     assert_has!(converted.only().all("state"), [
-        {"trigger": {"native": "mail", "source": {"session": root, "address": "/root"}}, "rootTurn": {"session": root, "turnId": "r"},
-         "parentTurn": {"session": root, "turnId": "p"}},
+        {"trigger": {"native": "mail", "source": {"session": root, "address": "/root/scout"}}, "rootTurn": {"session": root, "turnId": "r"},
+         "parentTurn": {"session": parent, "turnId": "p"}},
         {"parentTurn": null, "_meta": {"com.openai.codex/parentTurnId": "p"}},
+        {"parentTurn": null, "trigger": {"source": null}},
+    ]);
+}
+
+#[test]
+fn the_root_turn_of_a_copied_turn_is_not_in_the_fork() {
+    let started = |number| json!({"type": "task_started", "turn_id": uuid(number), "root_turn_id": "r"});
+    let mut fork = Rollout::legacy(1).event(started(1)).copy(2);
+    fork.event(started(3));
+    assert_has!(fork.convert().only().all("state"), [
+        {"rootTurn": {"session": null, "turnId": "r"}}, {"rootTurn": {"session": format!("codex:{}", uuid(2)), "turnId": "r"}},
+    ]);
+}
+
+#[test]
+fn a_record_is_in_the_turn_that_its_line_names_or_else_the_open_one() {
+    let converted = Rollout::new(1)
+        .event(json!({"type": "task_started", "turn_id": "open"}))
+        .message("user", "inside")
+        .event(json!({"type": "thread_goal_updated", "turnId": "goal's", "goal": {}}))
+        .line("inter_agent_communication", json!({"content": "Hello", PASSTHROUGH: {"turn_id": "mail's"}}))
+        .event(json!({"type": "task_complete"}))
+        .message("user", "between turns")
+        .convert();
+    let turns: Vec<_> = converted.only().records[1..].iter().map(|record| &record["turnId"]).collect();
+    assert_has!(turns, ["open", "open", "goal's", "mail's", "open", null]);
+}
+
+#[test]
+fn settings_are_read_in_their_other_spellings() {
+    let converted = Rollout::new(1)
+        .line("turn_context", json!({"trace_id": "trace", "sandbox_policy": {"mode": "read-only"}}))
+        .line("turn_context", json!({"sandbox_policy": {"type": "external-sandbox", "network_access": "enabled"}}))
+        .event(json!({"type": "thread_settings_applied", "thread_settings": {"reasoning_effort": "high"}}))
+        .convert();
+    assert_has!(converted.only().all("config_change"), [
+        {"sandbox": {"mode": "read-only"}, "_meta": {"com.openai.codex/traceId": "trace"}}, {"sandbox": {"network": true}}, {"effort": "high"},
     ]);
 }
 
@@ -100,6 +140,9 @@ fn a_goal_keeps_its_derived_id_until_another_shares_its_second() {
         .event(goal(7, "Ship", 20))
         .event(goal(7, "Other", 0))
         .event(goal(8, "Ship", 0))
+        .event(goal(8, "Other", 0))
+        .event(goal(9, "Ship", 20))
+        .event(goal(9, "Ship", 0))
         .convert();
     let goals = converted.only().all("plan");
     let id = |created: u64| format!("goal:v1:{}:{created}", uuid(1));
@@ -107,9 +150,22 @@ fn a_goal_keeps_its_derived_id_until_another_shares_its_second() {
         {"planType": "goal", "planId": id(7), "idSource": "derived", "status": "active", "text": "Ship", "budget": {"tokens": 500}},
         {"planId": id(7), "used": {"tokens": 20, "seconds": 4}},
         {"planId": null, "idSource": null, "text": "Other"},
-        {"planId": id(8)},
+        {"planId": id(8)}, {"planId": null},
+        {"planId": id(9)}, {"planId": null},
     ]);
     assert_eq!(meta(goals[2], "native")["payload"]["goal"]["createdAt"], 7);
+}
+
+#[test]
+fn a_goals_own_id_comes_first_and_goals_of_two_threads_do_not_collide() {
+    let updated = |goal: Value| json!({"type": "thread_goal_updated", "goal": goal});
+    let converted = Rollout::new(2)
+        .event(updated(json!({"threadId": uuid(1), "objective": "The parent's", "createdAt": 7})))
+        .event(updated(json!({"threadId": uuid(2), "objective": "Its own", "createdAt": 7})))
+        .event(updated(json!({"goalId": "g1", "createdAt": 8})))
+        .convert();
+    let id = |thread| format!("goal:v1:{}:7", uuid(thread));
+    assert_has!(converted.only().all("plan"), [{"planId": id(1)}, {"planId": id(2)}, {"planId": "g1", "idSource": "native"}]);
 }
 
 #[test]

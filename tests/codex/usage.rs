@@ -3,7 +3,7 @@ use super::prelude::*;
 #[test]
 fn a_usage_record_is_an_inference_with_running_totals_beside_it() {
     let counts = json!({"input_tokens": 100, "cached_input_tokens": 60, "cache_write_input_tokens": 5, "output_tokens": 10, "reasoning_output_tokens": 4, "total_tokens": 110});
-    let record = json!({"thread_id": uuid(1), "response_id": "r1", "usage": counts, "turn_token_usage": counts, "thread_token_usage": usage((900, 90))});
+    let record = json!({"thread_id": uuid(1), "response_id": "r1", "usage": counts, "turn_token_usage": usage((300, 30)), "thread_token_usage": usage((900, 90))});
     let converted = Rollout::new(1)
         .start()
         .line("token_usage_record", record)
@@ -14,7 +14,7 @@ fn a_usage_record_is_an_inference_with_running_totals_beside_it() {
          "usage": {"input": {"total": 100, "includesCache": true, "cacheRead": 60, "cacheWrite": 5}, "output": {"total": 10, "reasoning": 4}, "total": 110}},
         {"model": {"id": null, "requested": "model-b"}},
     ]);
-    assert_has!(converted.only().all("usage_summary"), [{"scope": "turn", "cumulative": true}, {"scope": "session", "cumulative": true, "usage": {"total": 990}}]);
+    assert_has!(converted.only().all("usage_summary"), [{"id": "4.4", "scope": "turn", "cumulative": true, "usage": {"total": 330}}, {"id": "4.5", "scope": "session", "cumulative": true, "usage": {"total": 990}}]);
     assert_eq!(converted.tokens(), (101, 11));
 }
 
@@ -109,4 +109,12 @@ fn rate_limits_become_a_quota() {
         {"usedPercent": 12.5, "resetsAt": "2027-01-15T08:00:00Z"}, {"usedPercent": null, "resetsAt": "2027-02-01T00:00:00Z"},
     ]}});
     assert_eq!(meta(summary, "rateLimits"), &limits);
+}
+
+#[test]
+fn each_response_gets_the_model_of_its_turn_and_a_gauge_repeats_the_total() {
+    let mut rollout = Rollout::new(1);
+    let converted = rollout.turn("one").start().and(json!({"payload": {"model": "model-b"}})).spend(50, 5).convert();
+    assert_has!(converted.only().all("inference"), [{"model": {"requested": "model-a"}}, {"model": {"requested": "model-b"}}]);
+    assert_has!(converted.only().records.last(), {"scope": "session", "cumulative": true, "usage": {"total": 165}});
 }

@@ -99,6 +99,12 @@ impl Rollout {
         self.with(json!({"session_id": parent.thread, "source": {"subagent": {"thread_spawn": spawn}}}))
     }
 
+    /// A subagent of thread 2, which is a subagent of thread 1.
+    pub fn grandchild(number: u64) -> Self {
+        let spawn = json!({"parent_thread_id": uuid(2), "depth": 2, "agent_path": "/root/scout/digger"});
+        Self::new(number).with(json!({"session_id": uuid(1), "source": {"subagent": {"thread_spawn": spawn}}}))
+    }
+
     fn time(&self) -> String {
         format!("{:.3}", jiff::Timestamp::from_millisecond(1_790_000_000_000 + self.tick as i64 * 100).unwrap())
     }
@@ -229,6 +235,11 @@ impl Rollout {
 
     pub fn save(&self, world: &World) -> PathBuf {
         world.write(self.path(), self.text())
+    }
+
+    /// Saves it with only the first 30 bytes of its header.
+    pub fn save_torn(&self, world: &World) {
+        world.write(self.path(), format!("{}\n{}", &self.text()[..30], jsonl(&self.lines[1..])));
     }
 
     /// Converts a home that holds only this rollout.
