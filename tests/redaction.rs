@@ -41,6 +41,19 @@ fn planted() -> Vec<String> {
         "password=Zq9",
         "eyJhbGciOiJI.eyJzdWIiOiIx.#",
         "MYSQL_PWD=#",
+        "@@ -1 +1 @@\n+db_password=Zq9-word",
+        "     3\tdb_password=Zq9",
+        "    12→db_password=Zq9",
+        "deploy --api-key # --yes",
+        "psql --password '#'",
+        "curl -s -u admin:# https://example.com",
+        "mysql -u root -p# shop",
+        "sshpass -p # ssh db",
+        "https://#@example.com/shop.git",
+        "Cookie: theme=dark; sid=#",
+        "<password>#</password>",
+        "machine example.com\n  login app\n  password #",
+        "{\"auths\": {\"example.com\": {\"auth\": \"#==\"}}}",
         "\x1b[31mDB_PASSWORD\x1b[m\x1b[K=#",
     ];
     let prefixed = prefixed.map(|(prefix, length)| format!("use {prefix}{} here", filler(length)));
@@ -64,6 +77,11 @@ const ORDINARY: &[&str] = &[
     "ssh://git@example.com/shop.git",
     "if token == \"identifier\":",
     "TOKEN_URL=https://example.com/token",
+    "class Login:\n    password: SecretStr\n    token: string\n",
+    "connect(\n    password=password,\n)",
+    "  --token TOKEN_VALUE  the token to use, or --password to be asked",
+    "curl https://example.com | docker run -u 1000:100000 image",
+    "mysql -u root -p shop",
 ];
 
 #[test]
@@ -71,6 +89,9 @@ fn credentials_are_replaced_and_ordinary_text_is_not() {
     let redactor = Redactor::new(&[]).unwrap();
     for text in planted() {
         assert!(!redactor.text(&text).contains("Zq9"), "{text} became {}", redactor.text(&text));
+    }
+    for letters_alone in ["db:\n  password: swordfish\n", "+db_password=swordfish", "7\tpassword=swordfish"] {
+        assert_eq!(redactor.text(letters_alone), letters_alone.replace("swordfish", "[REDACTED]"));
     }
     ORDINARY.iter().for_each(|text| assert_eq!(redactor.text(text), *text));
     assert_eq!(

@@ -50,6 +50,7 @@ pub mod outcome;
 pub mod plugins;
 mod private;
 pub mod query;
+mod redact;
 mod schedule;
 mod spell;
 pub mod stream;

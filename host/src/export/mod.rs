@@ -11,7 +11,6 @@ mod markdown;
 mod media;
 mod otlp;
 mod prose;
-mod redact;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -24,10 +23,10 @@ pub use chat::ChatDialect;
 pub use destination::Destination;
 use jiff::tz::TimeZone;
 pub use media::Media;
-pub use redact::{REDACTED, Redactor};
 
 use crate::archive::file_stem;
 use crate::outcome::{Outcome, Progress};
+pub use crate::redact::{REDACTED, Redactor};
 use crate::view::Transcript;
 use crate::{Library, Session, UsageError, schedule};
 

@@ -4,7 +4,7 @@ use asr_core::record::{Record, Summary};
 
 use super::outline::{Effect, Outline, Path};
 use crate::Session;
-use crate::export::Redactor;
+use crate::redact::Redactor;
 use crate::stream::{RawRecord, RecordParser};
 
 /// A session up to this size is kept in memory; a larger one is read again for each pass.

@@ -43,6 +43,19 @@ const FRAMED: &[&str] = &[
     r#"://[^\s/:@"'<>]*:([^\s/"'<>]+)@[A-Za-z0-9\[]"#,
     r"(?:[Bb]earer|[Aa]uthorization.{0,6}(?:[Bb]asic|[Tt]oken)) +([A-Za-z0-9._~+/=-]{16,})",
     r"hooks\.slack\.com/services/([A-Za-z0-9/]{20,})",
+    r"https?://([A-Za-z0-9_-]{20,})@[A-Za-z0-9]",
+    r#"[Cc]ookie: +([^\s=;"'\\]+=[^\r\n"'\\]+)"#,
+    r"<[A-Za-z]*[Pp]assword>([^<\s]+)</",
+    r#"auth\\*": *\\*"([A-Za-z0-9+/]{14,}=*)\\*""#,
+    r"login(?:\s|\\[nt])+[^\s\\]+(?:\s|\\[nt])+password +([^\s\\]+)",
+];
+
+/// What comes before a credential on a command line.
+const OPTIONS: &[&str] = &[
+    r"--[a-z-]*(?:password|token|secret|api-key) +",
+    r#"curl (?:[^\n|;]* )?(?:-u *|--user[ =])\\*["']?[^\s:"']*:"#,
+    r"mysql[a-z]* (?:[^\n|;]* )?-p",
+    r"sshpass -p *",
 ];
 
 /// The words that make a name sensitive, spelled out in each case so that they can be sought as literals.
@@ -53,7 +66,8 @@ fn clue() -> String {
     let assigned =
         format!(r#"(?:{WORDS})(?:word|WORD|wd|WD|phrase|PHRASE|S|[_-][A-Za-z0-9_-]*)?[\\"' \]]*(?:[=:]|u003d)[^{{\[]"#);
     let framed = r#"PRIVATE KEY|:\\?/\\?/[^\s/"]*@|earer +[A-Za-z0-9._~+-]{8}|uthorization|hooks\.slack|\\u001[bB]\["#;
-    format!("(?-u:{}|{assigned}|{framed})", TOKENS.join("|"))
+    let more = r#"ookie: [^ ]+=|(?:password|token|secret|key) +[^ ]{6}|[Pp]assword>|auth\\*": *\\*"|pass -p|curl |mysql[a-z]* "#;
+    format!("(?-u:{}|{assigned}|{framed}|{more})", TOKENS.join("|"))
 }
 
 /// Replaces credentials with [`REDACTED`], and counts them.
@@ -61,6 +75,7 @@ pub struct Redactor {
     clue: regex::bytes::Regex,
     tokens: Regex,
     framed: Vec<Regex>,
+    argument: Regex,
     assignment: Regex,
     colours: Regex,
     custom: Vec<Regex>,
@@ -81,6 +96,7 @@ impl Redactor {
             clue: regex::bytes::Regex::new(&clue())?,
             tokens: Regex::new(&TOKENS.join("|"))?,
             framed: FRAMED.iter().map(|pattern| Regex::new(pattern)).collect::<Result<_, _>>()?,
+            argument: Regex::new(&format!(r#"(?:{})\\*["']?([^\s"'\\`-][^\s"'\\`]*)"#, OPTIONS.join("|")))?,
             assignment: Regex::new(&format!(
                 r#"(?<word>{WORDS})[A-Za-z0-9_-]*(?<link>(?:\\*["']\]?)? *[=:] *)(?:{value})"#
             ))?,
@@ -130,8 +146,16 @@ impl Redactor {
         let framed =
             self.framed.iter().flat_map(|pattern| pattern.captures_iter(text)).filter_map(|found| found.get(1));
         let framed = framed.filter(|secret| !is_placeholder(secret.as_str())).map(|secret| secret.range());
+        let arguments = self.argument.captures_iter(text).filter_map(|found| found.get(1));
+        let arguments = arguments.filter(|value| is_argument_secret(value.as_str())).map(|value| value.range());
         let custom = self.custom.iter().flat_map(|pattern| pattern.find_iter(text)).map(|found| found.range());
-        tokens.chain(framed).chain(self.assigned(text)).chain(custom).filter(|range| !range.is_empty()).collect()
+        tokens
+            .chain(framed)
+            .chain(arguments)
+            .chain(self.assigned(text))
+            .chain(custom)
+            .filter(|range| !range.is_empty())
+            .collect()
     }
 
     /// The values of `NAME=value`, `name: value` and `"name": "value"`, where the name is sensitive.
@@ -151,6 +175,9 @@ impl Redactor {
             let is_secret = match found.name("bare") {
                 _ if !is_sensitive(name) || is_placeholder(value.as_str()) => false,
                 Some(bare) if is_setting => !bare.as_str().starts_with(['=', '(', '[']),
+                Some(bare) if link.as_str() == ": " && is_alone_on_line(before, &text[bare.end()..]) => {
+                    is_literal_secret(bare.as_str()) && !is_code(bare.as_str())
+                }
                 Some(bare) => {
                     is_literal_secret(bare.as_str())
                         && bare.as_str().contains(|letter: char| letter.is_ascii_digit())
@@ -189,9 +216,37 @@ fn starts_word(before: &str) -> bool {
 
 /// Whether a name after `before` starts a line of settings, a query parameter or part of a connection string.
 fn starts_setting(before: &str) -> bool {
-    before.is_empty()
-        || before.ends_with(['\n', '?', '&', ';', '\\', ':', '.']) && !before.ends_with("self.")
+    starts_line(before)
+        || before.ends_with(['?', '&', ';', ':', '.']) && !before.ends_with("self.")
         || before.ends_with("export ")
+}
+
+/// Also after an escaped line break, the sign of a diff, or a line number.
+fn starts_line(before: &str) -> bool {
+    let is_numbered = before
+        .strip_suffix(['\t', '→', '|'])
+        .is_some_and(|number| number.trim_end_matches(' ').ends_with(|last: char| last.is_ascii_digit()));
+    let before = before.strip_suffix(['+', '-']).unwrap_or(before);
+    is_numbered || before.is_empty() || before.ends_with(['\n', '\\']) || before.ends_with(r"\n")
+}
+
+/// Whether what stands between `before` and `after` has a line to itself, as a YAML member does.
+fn is_alone_on_line(before: &str, after: &str) -> bool {
+    starts_line(before.trim_end_matches(' ')) && (after.is_empty() || after.starts_with(['\n', '\r', '\\']))
+}
+
+/// A type or an expression, as in `password: SecretStr` or `token: user.token,`.
+fn is_code(value: &str) -> bool {
+    let lower = value.to_ascii_lowercase();
+    let is_type = !value.contains(|letter: char| letter.is_ascii_digit())
+        && (["string", "number", "boolean", "object", "required"].contains(&&*lower)
+            || ["Str", "String", "Token", "Key", "Secret"].iter().any(|ending| value.ends_with(ending)));
+    is_type || value.contains(['(', '[']) || value.ends_with([',', ';', '>'])
+}
+
+/// Help texts put a word in capitals there, and prose a short one.
+fn is_argument_secret(value: &str) -> bool {
+    is_literal_secret(value) && !value.chars().all(|letter| letter.is_ascii_uppercase() || letter == '_')
 }
 
 fn is_sensitive(name: &str) -> bool {
