@@ -50,6 +50,15 @@ fn each_message_call_and_token_is_one_row() {
 }
 
 #[test]
+fn an_unanswered_call_does_not_take_the_result_of_a_later_prompts_call() {
+    let (world, mut rollout) = (World::new(), Rollout::new(1));
+    rollout.prompt("one").call("c", "first", json!({}));
+    rollout.prompt("two").call("c", "second", json!({})).output("c", "done").save(&world);
+    export(&world, "sqlite");
+    assert_eq!(query(&world, "SELECT name FROM tool_calls WHERE output = 'done'"), [r#"name="second""#]);
+}
+
+#[test]
 fn parquet_has_the_same_rows() {
     let world = shop();
     export(&world, "parquet");

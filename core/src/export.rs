@@ -109,7 +109,9 @@ impl<P: Provider> Server<P> {
                 let mut accept = |records: &[u8], ends: &[u64]| sink.accept(records.into(), ends.into());
                 let mut out = Emitter::new(identity, &job, &mut accept);
                 let outcome = provider.convert(plans.get(job.index).context("unknown session index")?, &mut out);
-                to_vec(&out.finish(outcome)?)?
+                let mut reply = Vec::with_capacity(2048);
+                serde_json::to_writer(&mut reply, &out.finish(outcome)?)?;
+                reply
             }
             "release" => {
                 let handle: usize = from_slice(request)?;

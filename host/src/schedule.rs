@@ -1,10 +1,9 @@
 //! Running sessions in parallel.
 
 use std::io::Write;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use anyhow::Result;
-use asr_core::parallel;
+use asr_core::parallel::{self, Emit};
 
 use crate::Session;
 
@@ -47,50 +46,34 @@ pub fn in_order<R: Send>(
     out: &mut dyn Write,
     work: impl Fn(&Session, usize, &mut dyn Write) -> Result<R> + Sync,
 ) -> Result<Vec<Result<R>>> {
-    const PIECES_AHEAD: usize = 32;
     let share = thread_shares(sessions, threads);
-    let (announce, begun) = mpsc::sync_channel(4 * threads);
-    let queue = Mutex::new((sessions.iter(), announce));
-    let begin_next = move || {
-        let (rest, announce) = &mut *queue.lock().unwrap_or_else(PoisonError::into_inner);
-        let (session, (send, pieces)) = (rest.next()?, mpsc::sync_channel(PIECES_AHEAD));
-        announce.send(pieces).ok().map(|()| (session, Pieces { buffer: Vec::new(), send }))
+    let mut results = Vec::with_capacity(sessions.len());
+    let produce = |session: &&Session, emit: Emit<'_, _>| {
+        let mut pieces = Pieces { buffer: Vec::new(), emit };
+        let result = work(session, share(session), &mut pieces);
+        _ = emit((pieces.buffer, Some(result)));
     };
-    std::thread::scope(|scope| {
-        // The workers share the only announcing end, so the loop below ends even if they all panic.
-        let begin_next = Arc::new(begin_next);
-        for begin_next in std::iter::repeat_n(begin_next, threads.min(sessions.len())) {
-            let (work, share) = (&work, &share);
-            scope.spawn(move || {
-                while let Some((session, mut pieces)) = begin_next() {
-                    let result = work(session, share(session), &mut pieces);
-                    _ = pieces.send.send((pieces.buffer, Some(result)));
-                }
-            });
-        }
-        let mut results = Vec::with_capacity(sessions.len());
-        for (bytes, result) in begun.into_iter().flatten() {
-            out.write_all(&bytes)?;
-            results.extend(result);
-        }
-        out.flush()?;
-        Ok(results)
-    })
+    parallel::in_order(sessions, threads, produce, |_, (bytes, result)| {
+        results.extend(result);
+        out.write_all(&bytes)
+    })?;
+    out.flush()?;
+    Ok(results)
 }
 
 /// A session's output on its way to the thread that writes it. The last piece comes with the result.
-struct Pieces<R> {
+struct Pieces<'p, R> {
     buffer: Vec<u8>,
-    send: mpsc::SyncSender<(Vec<u8>, Option<R>)>,
+    emit: Emit<'p, (Vec<u8>, Option<R>)>,
 }
 
-impl<R> Write for Pieces<R> {
+impl<R> Write for Pieces<'_, R> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         const PIECE: usize = 256 << 10;
         self.buffer.extend_from_slice(bytes);
         if self.buffer.len() >= PIECE {
             let piece = std::mem::replace(&mut self.buffer, Vec::with_capacity(PIECE + PIECE / 4));
-            self.send.send((piece, None)).map_err(|_| std::io::Error::other("the output has closed"))?;
+            (self.emit)((piece, None))?;
         }
         Ok(bytes.len())
     }

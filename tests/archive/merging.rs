@@ -38,6 +38,22 @@ fn a_copy_that_lags_behind_is_stored_once() {
 }
 
 #[test]
+fn a_copy_that_an_earlier_release_converted_is_the_same_history() {
+    let (world, mut rollout) = (World::new(), Rollout::new(1));
+    save_in(&world, "a", rollout.turn("one"));
+    save_in(&world, "b", rollout.turn("two"));
+    let path = format!("out/{}", world.update("a", "out").manifest["sessions"][0]["path"].as_str().unwrap());
+    let stream = world.read(&path);
+    let earlier = stream.replacen(env!("CARGO_PKG_VERSION"), "0.0.0", 1);
+    let [digest, earlier_digest] = [&stream, &earlier].map(|text| blake3::hash(text.as_bytes()).to_string());
+    assert_ne!(digest, earlier_digest);
+    world.write(path, earlier);
+    world.write("out/manifest.json", world.read("out/manifest.json").replace(&digest, &earlier_digest));
+    let merged = world.update("b", "out");
+    assert!(merged.prompts() == ["one", "two"] && older_versions(&world, &merged).is_empty());
+}
+
+#[test]
 fn diverged_copies_are_both_kept_and_the_later_one_is_current() {
     let (world, mut rollout) = (World::new(), Rollout::new(1));
     let mut other = rollout.turn("one").clone();

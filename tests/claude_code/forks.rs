@@ -165,6 +165,8 @@ fn subagents_with_files_of_their_own_are_sessions() {
     assert_has!(lineage(&converted, &inner), {"spawnedBy": {"session": named(&outer), "role": "Plan", "callId": "d"}});
     assert_has!(converted.streams[A].one("tool_result"), {"subagent": {"session": named(&outer)}});
     assert_has!(converted.streams[A].one("com.anthropic.claude-code/journal"), {"native": {"type": "started"}});
+    let shown = world.run(&format!("show {} --from home", &A[..8])).success().stdout;
+    assert_eq!(shown, world.run(&format!("show {A} --from home")).success().stdout);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 mod codec;
 mod document;
+mod escapes;
 mod leftover;
 pub(crate) mod scan;
 mod string_end;

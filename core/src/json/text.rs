@@ -1,6 +1,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use super::escapes::{needs_escapes, unescape};
+
 /// A JSON string in its escaped form, so that it moves between documents without being decoded.
 #[derive(Clone, Default)]
 pub struct Text<'a> {
@@ -96,48 +98,6 @@ impl<'a> Text<'a> {
             }
             joined
         })
-    }
-}
-
-#[inline(never)]
-fn needs_escapes(plain: &[u8]) -> bool {
-    let any = |bytes: &[u8]| {
-        bytes.iter().fold(false, |found, &byte| found | (byte < 0x20) | (byte == b'"') | (byte == b'\\'))
-    };
-    // Lanes of a fixed length are checked at once.
-    match plain.last_chunk::<16>() {
-        Some(last) => any(last) || plain.as_chunks::<16>().0.iter().any(|lane| any(lane)),
-        None => plain.iter().any(|&byte| any(&[byte])),
-    }
-}
-
-fn unescape(escaped: &str) -> String {
-    let mut plain = String::with_capacity(escaped.len());
-    let mut rest = escaped;
-    while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
-        plain.push_str(&rest[..at]);
-        let (decoded, length) = match rest.as_bytes().get(at + 1) {
-            Some(b'n') => ('\n', 2),
-            Some(b't') => ('\t', 2),
-            Some(b'r') => ('\r', 2),
-            Some(b'b') => ('\u{8}', 2),
-            Some(b'f') => ('\u{c}', 2),
-            Some(b'u') => unicode_escape(&rest[at..]),
-            Some(&other) => (char::from(other), 2),
-            None => return plain,
-        };
-        plain.push(decoded);
-        rest = rest.get(at + length..).unwrap_or_default();
-    }
-    plain.push_str(rest);
-    plain
-}
-
-fn unicode_escape(escaped: &str) -> (char, usize) {
-    let unit = |at: usize| u16::from_str_radix(escaped.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    match char::decode_utf16(unit(0).into_iter().chain(unit(6))).next() {
-        Some(Ok(decoded)) => (decoded, 6 * decoded.len_utf16()),
-        _ => (char::REPLACEMENT_CHARACTER, 6),
     }
 }
 

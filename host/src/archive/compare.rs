@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use asr_core::json::{Decode, Document};
+use asr_core::json::{Decode, Document, Json};
 use asr_core::record::{Body, GapReason, Record};
 
 use super::{Entry, StreamReader};
@@ -32,6 +32,9 @@ pub fn relation(root: &Path, new: &Entry, held: &Entry) -> Result<Relation> {
         return Ok(Relation::Same);
     }
     let (mut new_lines, mut held_lines) = (StreamReader::of_entry(root, new)?, StreamReader::of_entry(root, held)?);
+    if history_of_header(new_lines.next_line()?)? != history_of_header(held_lines.next_line()?)? {
+        return Ok(Relation::Diverged);
+    }
     let (new_first, held_first) = loop {
         match (new_lines.next_line()?, held_lines.next_line()?) {
             (Some(left), Some(right)) if left == right => {}
@@ -46,6 +49,14 @@ pub fn relation(root: &Path, new: &Entry, held: &Entry) -> Result<Relation> {
         (Rest::Provisional, _) if native_length(new) < native_length(held) => Relation::Shorter,
         _ => Relation::Diverged,
     })
+}
+
+/// A header without the version of the provider that wrote it.
+fn history_of_header(line: Option<&[u8]>) -> Result<Option<Json<'static>>> {
+    let Some(line) = line else { return Ok(None) };
+    let document = Document::parse_record(line, Document::default())?;
+    document.root().get("producer").get("version").mark_taken();
+    Ok(document.root().leftover().to_json())
 }
 
 fn native_length(entry: &Entry) -> u128 {

@@ -22,6 +22,10 @@ pub const FOLDERS: [&str; 3] = [SESSIONS, VERSIONS, BLOBS];
 pub fn file_stem(text: &str) -> Cow<'_, str> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     const LONGEST: usize = 120;
+    let is_usual = |byte: u8| byte.is_ascii_lowercase() | byte.is_ascii_digit() | (byte == b'-');
+    if (5..=LONGEST).contains(&text.len()) && text.bytes().fold(true, |all, byte| all & is_usual(byte)) {
+        return text.into();
+    }
     let mut stem = Cow::from(utf8_percent_encode(text, ESCAPED));
     let is_device =
         stem.len() <= 4 && ["con", "prn", "aux", "nul", "com", "lpt"].iter().any(|device| stem.starts_with(device));

@@ -132,16 +132,18 @@ pub fn write(
 fn write_list<T: Serialize + Sync>(key: &str, items: &[T], threads: usize, out: &mut impl Write) -> Result<()> {
     write!(out, ",\n\"{key}\":[")?;
     let blocks: Vec<_> = items.chunks(64).collect();
-    let mut skip = 1;
-    for wave in blocks.chunks(32) {
-        for lines in parallel::map(wave, threads, |block| {
-            block.iter().try_fold(Vec::with_capacity(100 << 10), |mut lines, item| {
-                lines.extend_from_slice(b",\n");
-                serde_json::to_writer(&mut lines, item).map(|()| lines)
-            })
-        }) {
-            out.write_all(&lines?[std::mem::take(&mut skip)..])?;
-        }
-    }
+    let spell = |block: &[T]| {
+        block.iter().try_fold(Vec::with_capacity(100 << 10), |mut lines, item| {
+            lines.extend_from_slice(b",\n");
+            serde_json::to_writer(&mut lines, item).map(|()| lines)
+        })
+    };
+    let mut first_comma = 1;
+    parallel::in_order(
+        &blocks,
+        threads,
+        |block, emit| _ = emit(spell(block)),
+        |_, lines| anyhow::Ok(out.write_all(&lines?[std::mem::take(&mut first_comma)..])?),
+    )?;
     Ok(out.write_all(b"\n]")?)
 }

@@ -4,9 +4,10 @@ use anyhow::Result;
 
 use super::Verdict;
 use super::args::{Bench, Global};
-use super::table::{Table, count, number, size};
+use super::table::Table;
 use super::terminal::Stdout;
 use crate::bench::{self, Benchmark};
+use crate::spell::{count, number, size};
 
 pub fn run(global: &Global, args: &Bench, out: &mut Stdout) -> Result<Verdict> {
     let measured = bench::run(&global.registry()?, args.path.clone(), global.read_options(&args.provider))?;

@@ -5,11 +5,11 @@ use anyhow::{Result, bail};
 use super::Verdict;
 use super::args::{Convert, Global};
 use super::report::{self, Bar};
-use super::table::{count, number, size};
 use super::terminal::{self, Stdout};
 use crate::archive::{self, WriteOptions};
 use crate::export::{ExportOptions, Format, Redactor, Target};
 use crate::outcome::Outcome;
+use crate::spell::{count, number, size};
 use crate::{Filter, Library, UsageError, stream};
 
 pub fn run(global: &Global, args: &Convert, out: &mut Stdout) -> Result<Verdict> {

@@ -3,10 +3,11 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::args::{Coverage, Global};
-use super::table::{Table, count, number, size};
+use super::table::Table;
 use super::terminal::{Stdout, one_line};
 use super::{Verdict, report};
 use crate::coverage::{Count, CoverageReport, ProviderCoverage};
+use crate::spell::{count, number, size};
 
 pub fn run(global: &Global, args: &Coverage, out: &mut Stdout) -> Result<Verdict> {
     let library = global.library(&[&args.paths[..], &args.query.from].concat(), &args.query.filters.provider)?;

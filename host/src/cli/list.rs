@@ -6,10 +6,11 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::args::{Global, List};
-use super::table::{self, Table};
+use super::table::Table;
 use super::terminal::Stdout;
 use super::{Verdict, report};
 use crate::Session;
+use crate::spell;
 
 const LABEL_CHARS: usize = 60;
 
@@ -91,13 +92,13 @@ fn print(listed: &[Listed<'_>], order: &[(usize, usize)], zone: &TimeZone, out: 
         let link = if summary.spawned_by.is_some() { "└ subagent: " } else { "└ fork: " };
         let indent = if depth == 0 { String::new() } else { "  ".repeat(depth.min(DEEPEST_INDENT) - 1) + link };
         table.row([
-            &table::moment(summary.started_at.as_deref(), zone),
+            &spell::moment(summary.started_at.as_deref(), zone),
             session.agent(),
             ids[session.id()],
-            &table::number(summary.prompts),
-            &summary.tokens.total().map_or_else(|| "-".into(), table::number),
+            &spell::number(summary.prompts),
+            &summary.tokens.total().map_or_else(|| "-".into(), spell::number),
             summary.cwd.as_deref().unwrap_or("-"),
-            &(indent + &table::shortened(summary.label(), LABEL_CHARS)),
+            &(indent + &spell::shortened(summary.label(), LABEL_CHARS)),
         ]);
     }
     Ok(table.print(out)?)

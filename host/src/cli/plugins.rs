@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::Verdict;
 use super::args::{Global, Plugins};
-use super::table::{Table, count};
+use super::table::Table;
 use super::terminal::{Stdout, one_line};
 use crate::plugins;
+use crate::spell::count;
 
 #[derive(Serialize)]
 struct Listed {

@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use asr_core::source::SourceStatus;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::table::count;
 use super::{Verdict, terminal};
 use crate::Session;
 use crate::outcome::{Outcome, Progress};
+use crate::spell::count;
 
 /// A list of more problems than this is cut short.
 const MOST_NAMED: usize = 20;

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use super::terminal::{Stdout, Style, one_line};
-pub use crate::spell::{count, moment, number, shortened, size};
 
 pub struct Table<'t> {
     /// A heading that starts with `>` is aligned to the right.

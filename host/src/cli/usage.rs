@@ -8,10 +8,11 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::args::{self, Global};
-use super::table::{Table, number};
+use super::table::Table;
 use super::terminal::Stdout;
 use super::{Verdict, report};
 use crate::query::{self, UsageReport};
+use crate::spell::number;
 use crate::view::Totals;
 
 #[derive(Serialize)]

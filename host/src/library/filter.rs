@@ -145,6 +145,11 @@ impl Library {
         if found.iter().any(is_exact) {
             found.retain(is_exact);
         }
+        // A subagent's ID may begin with its parent's, and then the parent is meant.
+        if let [parent, ref others @ ..] = found[..] {
+            let below = format!("{}/", parent[0].name());
+            found.truncate(if others.iter().all(|other| other[0].name().starts_with(&below)) { 1 } else { usize::MAX });
+        }
         match (&found[..], found.first().and_then(|copies| self.current(copies))) {
             ([_], Some(session)) => Ok(session),
             ([first, second, ..], _) => {

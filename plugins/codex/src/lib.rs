@@ -1,7 +1,7 @@
 //! The Codex provider: rollouts of every generation, and the stores beside them.
 //!
-//! [`discover`] groups files into threads by name. [`thread`] walks one thread's segments, with [`lineage`]
-//! saying where each starts, and [`map`] turns their lines into records. `docs/providers/codex.md` has the
+//! `discover` groups files into threads by name. `thread` walks one thread's segments, with `lineage`
+//! saying where each starts, and `map` turns their lines into records. `docs/providers/codex.md` has the
 //! mapping as a table.
 
 mod ancestors;

@@ -26,7 +26,7 @@ impl Rollout {
 
     /// The earliest generation: one JSON document instead of lines.
     pub fn is_document(&self) -> bool {
-        asr_core::source::plain_name(&self.source.path.to_string_lossy()).ends_with(".json")
+        asr_core::source::plain_name(&self.source.name()).ends_with(".json")
     }
 
     /// A record's ID: `<line>.<slot>`, after the rollout's ID if this is not the thread's first segment.

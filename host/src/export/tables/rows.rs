@@ -48,11 +48,11 @@ struct Rows<'r> {
 impl Rows<'_> {
     fn add(&mut self, seq: usize, record: &Record<'_>) -> Result<()> {
         self.meter.advance(record);
+        self.calls.follow(record);
         self.add_usage(seq, record)?;
         let is_undone = self.transcript.is_undone(seq);
         match &record.body {
             Body::Session(Session { repos, .. }) | Body::SessionInfo(SessionInfo { repos, .. }) => self.add_repo(repos),
-            Body::State(State { state: Activity::Running, .. }) => self.calls.begin_turn(),
             Body::ToolCall(call) => self.add_call(seq, record, call)?,
             Body::ToolResult(result) => self.add_result(seq, record, result)?,
             _ if record.is_copy() => {}
