@@ -166,3 +166,18 @@ fn a_rollback_counts_mail_in_any_form_as_input_but_not_a_summary() {
             .is_empty()
     );
 }
+
+#[test]
+fn a_checkpoint_is_provider_native_even_beside_a_summary() {
+    let payload =
+        json!({"message": "Summary", "replacement_history": [{"type": "compaction", "encrypted_content": "sealed"}]});
+    assert_has!(Rollout::new(1).line("compacted", payload).convert().only().one("compaction"), {
+        "kind": "provider_native", "summary": "Summary", "opaque": {"data": "sealed"},
+    });
+}
+
+#[test]
+fn a_rollback_does_not_count_the_items_that_show_prompts() {
+    let converted = Rollout::new(1).turn("one").turn("two").turn("three").roll_back(2).convert();
+    assert_eq!(converted.context(&uuid(1)), ["one", "ONE"]);
+}

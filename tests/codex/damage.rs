@@ -143,3 +143,10 @@ fn a_bomb_of_tiny_lines_is_refused() {
     assert!(converted.run.stderr.contains("expands far more than a session log can"), "{}", converted.run);
     assert_eq!(converted.prompts().len(), 2);
 }
+
+#[test]
+fn a_torn_header_under_a_name_without_an_id_is_unidentified() {
+    let world = World::new();
+    world.write("home/sessions/renamed.jsonl", &two_turns().text()[30..]);
+    assert_eq!(world.convert("codex").statuses(), ["unidentified"]);
+}

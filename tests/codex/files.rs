@@ -233,3 +233,14 @@ fn a_growing_file_changes_only_the_items_that_were_waiting() {
     assert_has!(waiting, {"inContext": false, "displayContent": [{"text": "TWO"}]});
     assert_eq!(settled, &whole.only().records[..settled.len()]);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_link_is_followed_out_of_the_home() {
+    let linked = converted_as(|world, rollout| {
+        let target = world.write(format!("vault/{}", rollout.name()), rollout.text());
+        std::fs::create_dir_all(world.path("home/sessions")).unwrap();
+        std::os::unix::fs::symlink(target, world.path("home/sessions").join(rollout.name())).unwrap();
+    });
+    assert_eq!(linked.texts(), converted_as(|world, rollout| _ = rollout.save(world)).texts());
+}

@@ -185,7 +185,9 @@ fn without_turn_events_the_parent_shows_where_the_copy_ends() {
     let mut fork = parent.prompt("one").reply("ONE").spend(100, 10).copy(2);
     parent.prompt("parent's own").reply("x").spend(1, 1);
     fork.prompt("two").reply("TWO").spend(50, 5).turn("resumed by a newer Codex");
-    assert_eq!(convert(&[&parent, &fork]).tokens(), (251, 26));
+    let converted = convert(&[&parent, &fork]);
+    assert_eq!(converted.tokens(), (251, 26));
+    assert_has!(converted.streams[&uuid(2)].header()["lineage"]["inherits"], {"evidence": "derived"});
     fork.lines.retain(|line| line["payload"].get("turn_id").is_none());
     assert_has!(fork.convert().only().header()["producer"], {"lossy": ["exec.exit_code", "lineage"]});
 }
@@ -298,6 +300,7 @@ fn a_forks_ordinal_is_the_last_one_that_it_took() {
 fn a_subagent_is_spawned_by_its_parent_and_not_by_the_root() {
     let converted = Rollout::grandchild(3).with(json!({"agent_role": "worker"})).convert();
     assert_has!(converted.only().header()["lineage"], {"spawnedBy": {"session": name(2), "role": "worker"}});
+    assert_has!(meta(converted.only().header(), "thread"), {"session_id": uuid(1)});
 }
 
 #[test]
@@ -314,4 +317,74 @@ fn any_sign_of_an_origin_rules_out_a_root() {
         let converted = convert(&[&other, Rollout::new(2).with(header).turn("two")]);
         assert_has!(converted.streams[&uuid(2)].header()["lineage"], (expected));
     }
+}
+
+#[test]
+fn a_base_settles_the_order_of_reverts_and_one_millisecond_does_not() {
+    let mut first = Rollout::new(1);
+    let after_one = first.turn("one").bound();
+    let second = first.revert(2, &after_one);
+    let losses = |base: &Value| {
+        let mut third = first.revert(3, base);
+        third.id = format!("{}f", &second.id[..35]);
+        convert(&[&first, &second, &third]).only().header()["producer"]["lossy"].clone()
+    };
+    assert_eq!([losses(&second.bound()), losses(&after_one)], [json!([]), json!(["order"])]);
+}
+
+#[test]
+fn a_files_time_does_not_order_reverts() {
+    let (world, mut first) = (World::new(), Rollout::new(1));
+    let after_one = first.turn("one").bound();
+    first.save(&world);
+    let touched = first.revert(2, &after_one).turn("two").save(&world);
+    first.revert(3, &after_one).turn("three").save(&world);
+    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(60);
+    std::fs::File::options().write(true).open(touched).unwrap().set_modified(later).unwrap();
+    assert_eq!(world.convert("codex").context(&uuid(1)), ["one", "ONE", "three", "THREE"]);
+}
+
+#[test]
+fn a_revert_returns_to_the_segment_that_it_names_though_a_newer_one_has_the_same_ordinals() {
+    let mut first = Rollout::new(1);
+    let after_one = first.turn("one").bound();
+    let after_two = first.turn("two").bound();
+    let mut second = first.revert(2, &after_one);
+    let converted = convert(&[&first, second.turn("other"), &first.revert(3, &after_two)]);
+    assert_eq!(converted.context(&uuid(1)), ["one", "ONE", "two", "TWO"]);
+}
+
+#[test]
+fn a_rollback_below_the_bound_holds_for_the_fork() {
+    let mut parent = Rollout::new(1);
+    let bound = parent.turn("one").turn("two").roll_back(1).bound();
+    assert_eq!(convert(&[&parent, &parent.fork(2, &bound)]).context(&uuid(2)), ["one", "ONE"]);
+}
+
+#[test]
+fn the_id_of_a_missing_rollout_is_not_taken_for_a_threads() {
+    let mut first = Rollout::new(1);
+    let bound = first.turn("one").bound();
+    let second = first.revert(2, &bound);
+    let converted = convert(&[&first, &second.fork(3, &second.bound())]);
+    assert_has!(converted.streams[&uuid(3)].header()["lineage"]["inherits"], {"from": name(1), "throughId": null});
+}
+
+#[test]
+fn an_ambiguous_bound_does_not_fall_back_on_the_segments_own_base() {
+    let mut first = Rollout::new(1);
+    let bound = first.turn("one").bound();
+    let mut second = first.fork(2, &bound);
+    second.turn("two").ordinal = Some(11);
+    let base = json!({"thread_id": second.turn("three").id, "end_ordinal_exclusive": 15});
+    let converted = convert(&[&first, &second, &second.fork(3, &base)]);
+    assert_has!(converted.streams[&uuid(3)].header(), {
+        "producer": {"lossy": ["lineage"]}, "lineage": {"inherits": {"from": name(2), "throughId": null}},
+    });
+}
+
+#[test]
+fn a_copy_that_only_the_age_of_its_turns_shows_is_derived() {
+    let converted = Rollout::legacy(1).turn("one").copy(2).convert();
+    assert_has!(converted.only().header()["lineage"]["inherits"], {"mode": "copied", "evidence": "derived"});
 }

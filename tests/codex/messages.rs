@@ -41,8 +41,10 @@ fn each_part_gets_its_author_and_origin_from_its_kind() {
         ("from.the_future", json!({"author": null, "origin": null})),
     ];
     let (names, expected): (Vec<_>, Vec<_>) = kinds.into_iter().unzip();
-    let item = json!({"type": "message", "role": "user", "content": text_parts(&names), PASSTHROUGH: {"content_item_kinds": names}});
-    assert_has!(Rollout::new(1).item(item).convert().only().one("message"), {"author": null, "authorSource": null, "content": expected});
+    for role in ["user", "developer"] {
+        let item = json!({"type": "message", "role": role, "content": text_parts(&names), PASSTHROUGH: {"content_item_kinds": names}});
+        assert_has!(Rollout::new(1).item(item).convert().only().one("message"), {"author": null, "authorSource": null, "content": expected});
+    }
 }
 
 #[test]
@@ -104,7 +106,7 @@ fn images_are_inline_for_the_model_and_links_for_the_interface() {
         .convert();
     let messages = converted.only().all("message");
     assert_has!(messages[0]["content"], [
-        {"author": "harness"}, {"type": "image", "mimeType": "image/png", "data": "AAAA", "author": "human"}, {"author": "harness"},
+        {"author": "harness"}, {"type": "image", "mimeType": "image/png", "data": "AAAA", "author": "human", "origin": "prompt"}, {"author": "harness"},
         {"type": "resource_link", "name": "file-1"}, {"type": "audio", "data": "BBBB"}, {"type": "com.openai.codex/hologram", "native": {"depth": 3}},
     ]);
     assert_has!(meta(messages[0], "native"), {"payload": {"content": [{}, {"detail": "high"}]}});
@@ -131,6 +133,7 @@ fn reasoning_and_sealed_state_stay_opaque() {
     let converted = Rollout::new(1)
         .item(json!({"type": "reasoning", "summary": [], "content": null, "encrypted_content": "sealed"}))
         .item(json!({"type": "reasoning", "summary": [{"type": "summary_text", "text": "Look"}], "content": [{"type": "reasoning_text", "text": "raw"}]}))
+        .item(json!({"type": "reasoning", "summary": [{"type": "summary_text", "text": "Look"}], "encrypted_content": "sealed"}))
         .message("assistant", "said")
         .and(json!({"payload": {"encrypted_content": "sealed"}}))
         .item(json!({"type": "message", "role": "assistant", "content": [], "encrypted_content": "sealed"}))
@@ -139,6 +142,7 @@ fn reasoning_and_sealed_state_stay_opaque() {
     assert_has!(converted.only().all("message"), [
         {"role": "assistant", "content": [{"type": "reasoning", "summary": [], "visibility": "encrypted", "opaque": opaque}]},
         {"content": [{"summary": ["Look"], "text": "raw", "visibility": "full"}]},
+        {"content": [{"summary": ["Look"], "visibility": "encrypted", "opaque": opaque}]},
         {"content": [{"text": "said", "opaque": opaque}]},
         {"content": [{"type": "opaque", "data": "sealed"}]},
         {"content": [{"type": "opaque", "format": "openai.encrypted_content", "data": "sealed"}]},
@@ -240,11 +244,11 @@ fn mail_that_a_users_fork_copied_is_not_addressed_in_the_fork() {
 fn what_was_attached_to_a_prompt_is_shown_as_links() {
     let converted = Rollout::new(1)
         .shown(json!({"type": "UserMessage", "content": [{"type": "image", "image_url": "https://example.com/a", "name": "Plan"}]}))
-        .event(json!({"type": "user_message", "images": ["data:,a"], "local_images": ["/b.png"], "audio": ["data:,c"], "local_audio": ["/d.wav"], "file_ids": ["e"]}))
+        .event(json!({"type": "user_message", "images": ["data:image/png;base64,AAAA"], "local_images": ["/b.png"], "audio": ["data:,c"], "local_audio": ["/d.wav"], "file_ids": ["e"]}))
         .convert();
     assert_has!(converted.only().all("message"), [
         {"displayContent": [{"uri": "https://example.com/a", "name": "Plan"}]},
-        {"displayContent": [{"uri": "data:,a"}, {"uri": "/b.png"}, {"uri": "data:,c"}, {"uri": "/d.wav"}, {"uri": "openai-file:e"}]},
+        {"displayContent": [{"uri": "data:image/png;base64,AAAA", "data": null}, {"uri": "/b.png"}, {"uri": "data:,c"}, {"uri": "/d.wav"}, {"uri": "openai-file:e"}]},
     ]);
 }
 
@@ -259,5 +263,25 @@ fn an_equal_id_joins_nothing_from_another_turn_of_another_kind_or_from_a_migrati
     assert!(joins("AgentMessage", "m", json!({})));
     assert!(!joins("AgentMessage", "m", json!({"turn_id": "earlier"})));
     assert!(!joins("CommandExecution", "m", json!({})));
+    assert!(!joins("UserMessage", "m", json!({})));
     assert!(!joins("AgentMessage", "item-1", json!({})));
+}
+
+#[test]
+fn an_item_that_joins_nothing_keeps_its_phase_and_its_citation() {
+    let item = json!({"type": "AgentMessage", "id": "m", "phase": "final_answer", "memory_citation": {"entries": []}});
+    assert_has!(Rollout::new(1).shown(item).convert().only().one("message"), {
+        "phase": "final", "_meta": {"com.openai.codex/memoryCitation": {"entries": []}},
+    });
+}
+
+#[test]
+fn mail_triggers_a_turn_only_if_the_line_before_it_says_so() {
+    let mail = json!({"type": "agent_message", "content": text_parts(&["Note"])});
+    let converted = Rollout::new(1)
+        .line("inter_agent_communication_metadata", json!({"trigger_turn": false}))
+        .item(mail.clone())
+        .item(mail)
+        .convert();
+    assert_has!(converted.only().all("message"), [{"triggersTurn": false}, {"triggersTurn": null}]);
 }

@@ -243,3 +243,20 @@ fn a_damaged_line_keeps_its_bytes_unless_it_may_hold_a_secret() {
     assert!(!kept(&Rollout::new(1), r#"{"output":"{\"answers\":{\"key\":{\"answers\":[\"pin"#));
     assert!(!kept(&Rollout::new(1), r#"{"git":{"repository_url":"https://deploy:hunter2"#));
 }
+
+#[test]
+fn a_secret_flag_is_kept_in_either_spelling_and_when_it_is_false() {
+    let questions = json!([{"id": "db", "isSecret": false}, {"id": "key", "is_secret": true}]);
+    let converted = Rollout::new(1)
+        .call("q", "request_user_input", json!({"questions": questions}))
+        .output("q", &answers(SECRET))
+        .convert();
+    assert_has!(converted.only().one("input_request"), {"questions": [{"secret": false}, {"secret": true}]});
+    assert!(!converted.only().text.contains(MARK));
+}
+
+#[test]
+fn a_message_is_a_request_only_if_it_is_delivered_asynchronously() {
+    let item = json!({"type": "AgentMessage", "id": "m", "questions": [{"title": "Which store?"}]});
+    assert!(Rollout::new(1).shown(item).convert().only().all("input_request").is_empty());
+}

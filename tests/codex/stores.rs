@@ -99,6 +99,7 @@ fn the_index_decides_which_segment_is_live() {
     let converted = world.convert("codex");
     assert_eq!(converted.context(&uuid(1)), ["one", "ONE", "two", "TWO"]);
     assert_has!(converted.only().all("rewind")[1], {"assembly": "snapshot"});
+    assert_has!(converted.only().records.last(), {"id": "state:thread"});
     index(&world, &first.revert(2, &after_one), "");
     assert_has!(world.convert("codex").only().all("rewind"), [{"assembly": null}]);
 }
@@ -168,7 +169,7 @@ fn a_torn_header_is_recovered_only_when_the_index_confirms_the_name() {
 
     index(&world, &rollout, "Title");
     let converted = world.convert("codex");
-    assert_has!(converted.only().header(), {"sessionId": uuid(1), "lineage": null, "producer": {"lossy": ["lineage"]}});
+    assert_has!(converted.only().header(), {"sessionId": uuid(1), "lineage": null, "producer": {"lossy": ["lineage"], "source": {"format": "codex-rollout"}}});
     assert_has!(meta(converted.only().header(), "identityRecovery"), {"basename": rollout.name(), "corroboratedBy": "threads"});
     assert_has!(converted.only().one("gap"), {"text": text[..30]});
     assert_eq!(converted.prompts(), ["one"]);
@@ -268,4 +269,38 @@ fn one_read_does_not_see_what_codex_commits_meanwhile() {
         Ok((before, count()?))
     });
     assert_eq!(counts.unwrap(), (0, 0));
+}
+
+#[test]
+fn only_a_flag_or_the_pinned_section_pins_a_thread() {
+    let pinned = |column: &str, value: &str| {
+        let world = World::new();
+        let id = saved(&world).thread;
+        let sql = format!("create table threads (id, {column}); insert into threads values ('{id}', {value})");
+        store(&world, "state_5.sqlite", &sql);
+        world.convert("codex").only().one("session_info")["flags"]["pinned"].as_bool()
+    };
+    assert_eq!(pinned("is_pinned", "0"), Some(false));
+    assert_eq!(pinned("thread_section_id", "'01984de2-8f74-7c91-a3b2-5c5e937cf318'"), Some(true));
+    assert_eq!(pinned("thread_section_id", "'another'"), None);
+}
+
+#[test]
+fn queued_input_is_in_the_order_of_its_queue() {
+    let world = World::new();
+    let id = saved(&world).thread;
+    let rows = format!("('a', '{id}', 2), ('b', '{id}', 0), ('c', '{id}', 1)");
+    let sql = format!("create table queued_items (id, thread_id, queue_order); insert into queued_items values {rows}");
+    store(&world, "queue_1.sqlite", &sql);
+    assert_has!(world.convert("codex").only().one("session_info"), {"queuedInput": [{"id": "b"}, {"id": "c"}, {"id": "a"}]});
+}
+
+#[cfg(unix)]
+#[test]
+fn a_broken_link_that_the_index_names_is_unreadable_and_not_missing() {
+    let (world, linked) = (World::new(), Rollout::new(2));
+    saved(&world);
+    index(&world, &linked, "");
+    std::os::unix::fs::symlink("nowhere", world.path(linked.path())).unwrap();
+    assert_eq!(world.convert("codex").statuses(), ["converted", "converted", "unreadable"]);
 }

@@ -15,6 +15,7 @@ fn every_kind_of_call_is_the_models() {
         .call("c1", "exec_command", json!({"cmd": "ls"}))
         .item(json!({"type": "function_call", "call_id": "c2", "name": "odd", "arguments": "{broken"}))
         .item(json!({"type": "custom_tool_call", "id": "item", "call_id": "c3", "name": "apply_patch", "input": "*** Begin Patch"}))
+        .item(json!({"type": "custom_tool_call_output", "call_id": "c3", "output": "Done"}))
         .item(json!({"type": "local_shell_call", "call_id": "c4", "action": {"type": "exec", "command": ["ls"]}}))
         .item(json!({"type": "tool_search_call", "call_id": "c5", "arguments": {"query": "q"}}))
         .item(json!({"type": "tool_search_output", "call_id": "c5", "status": "completed", "tools": [{"name": "found"}]}))
@@ -34,6 +35,7 @@ fn every_kind_of_call_is_the_models() {
         {"callId": "ig", "kind": "image_generation", "inputText": "A dot"},
     ]);
     assert_has!(converted.only().all("tool_result"), [
+        {"callId": "c3", "content": [{"text": "Done"}]},
         {"callId": "c5", "content": [{"native": [{"name": "found"}]}]},
         {"callId": "ig", "status": "ok", "content": [{"type": "image", "data": "AAAA"}]},
     ]);
@@ -75,6 +77,8 @@ fn legacy_mode_declares_that_exit_codes_are_missing_and_invents_none() {
     let converted = Rollout::legacy(1).call("c1", "shell", json!({})).output("c1", "Exit code: 3").convert();
     assert_has!(converted.only().header(), {"producer": {"lossy": ["exec.exit_code"]}});
     assert_has!(converted.only().one("tool_result"), {"status": null, "exec": null});
+    let before_modes = Rollout::legacy(1).with(json!({"history_mode": null})).convert();
+    assert_has!(before_modes.only().header(), {"producer": {"lossy": ["exec.exit_code"]}});
 }
 
 #[test]
@@ -91,13 +95,14 @@ fn scripts_and_people_make_calls_that_the_model_never_saw() {
     assert_has!(converted.only().all("tool_call"), [
         {"requestedBy": "model", "kind": "code"},
         {"callId": "exec-1", "requestedBy": "code", "inContext": false, "parentCallId": null, "_meta": {"com.openai.codex/cellId": "cell"}},
-        {"requestedBy": "code", "input": {"q": 1}, "provider": {"kind": "mcp", "server": "docs"}},
+        {"requestedBy": "code", "input": {"q": 1}, "provider": {"kind": "mcp", "server": "docs", "tool": "find"}},
         {"callId": "exec-3", "requestedBy": "code", "kind": "edit"},
         {"callId": "3f1c", "requestedBy": "user", "inContext": false},
     ]);
     assert_has!(converted.only().all("tool_result"), [
         {"id": "5.1", "callId": "exec-1"}, {"callId": "exec-2"}, {"callId": "exec-3"}, {"callId": "3f1c"}, {"id": "9.0", "callId": "nobody's"},
     ]);
+    assert_has!(meta(converted.only().all("tool_result")[3], "command"), {"source": "user_shell"});
     assert_eq!(converted.context(&uuid(1)), ["call cell"]);
 }
 
@@ -186,6 +191,7 @@ fn path_uris_decode_by_their_own_rules() {
         ("file:///home/a%20b/caf%C3%A9", "/home/a b/café"),
         ("file:///C:/Users/A%20B", r"C:\Users\A B"),
         ("file:///c%3A", r"c:\"),
+        ("file://localhost/home/a", "/home/a"),
         ("file://server/share/dir", r"\\server\share\dir"),
         ("file:///%00/bad/path/L2H_", "/a\u{fffd}"),
         ("file:///%00/bad/path/QwA6AFwA", r"C:\"),
@@ -196,7 +202,7 @@ fn path_uris_decode_by_their_own_rules() {
     let converted = rollout.convert();
     let results = converted.only().all("tool_result");
     assert_has!(results, (cases.map(|(_, path)| json!({"exec": {"cwd": path}}))));
-    assert_eq!(meta(results[4], "native")["payload"]["item"]["cwd"], cases[4].0);
+    assert_eq!(meta(results[5], "native")["payload"]["item"]["cwd"], cases[5].0);
 }
 
 #[test]
@@ -244,7 +250,7 @@ fn the_usual_memories_folder_is_known_from_any_working_directory() {
     let path = r"C:\Users\a\.codex\memories\MEMORY.md";
     let converted = Rollout::new(1)
         .with(json!({"source": {"internal": "memory_consolidation"}}))
-        .shown(json!({"type": "FileChange", "id": "c1", "changes": {path: {"type": "add", "content": "x"}}}))
+        .shown(json!({"type": "FileChange", "id": "c1", "changes": {path: {"type": "add"}, "/work/shop/notes.md": {"type": "add"}}}))
         .convert();
     assert_has!(converted.only().one("memory_change"), {"target": {"path": path}});
 }
@@ -268,4 +274,24 @@ fn traces_of_approvals_hooks_and_processes_give_no_records_of_those() {
     let assessment = "com.openai.codex/event_msg/guardian_assessment";
     assert_eq!(types, ["tool_call", "tool_result", "file_change", "tool_call", "tool_result", assessment, "message"]);
     assert_has!(converted.only().one("message"), {"author": "hook", "displayContent": [{"text": "Go on"}]});
+}
+
+#[test]
+fn a_cell_is_not_the_parent_of_the_call_that_waits_for_it() {
+    let converted = Rollout::new(1)
+        .call("c1", "wait", json!({}))
+        .and(json!({"payload": {PASSTHROUGH: {"cell_id": "7"}}}))
+        .convert();
+    assert_has!(converted.only().one("tool_call"), {"callId": "c1", "parentCallId": null, "_meta": {"com.openai.codex/cellId": "7"}});
+}
+
+#[test]
+fn an_id_or_a_name_alone_shows_a_connector() {
+    let converted = Rollout::new(1)
+        .shown(json!({"type": "McpToolCall", "id": "exec-1", "connectorId": "k"}))
+        .shown(json!({"type": "McpToolCall", "id": "exec-2", "appName": "Mail"}))
+        .convert();
+    assert_has!(converted.only().all("tool_call"), [
+        {"provider": {"kind": "connector", "name": null}}, {"provider": {"kind": "connector", "name": "Mail"}},
+    ]);
 }

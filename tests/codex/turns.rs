@@ -139,6 +139,7 @@ fn a_goal_keeps_its_derived_id_until_another_shares_its_second() {
         .event(goal(7, "Ship", 0))
         .event(goal(7, "Ship", 20))
         .event(goal(7, "Other", 0))
+        .event(goal(7, "Other", 5))
         .event(goal(8, "Ship", 0))
         .event(goal(8, "Other", 0))
         .event(goal(9, "Ship", 20))
@@ -149,7 +150,7 @@ fn a_goal_keeps_its_derived_id_until_another_shares_its_second() {
     assert_has!(goals, [
         {"planType": "goal", "planId": id(7), "idSource": "derived", "status": "active", "text": "Ship", "budget": {"tokens": 500}},
         {"planId": id(7), "used": {"tokens": 20, "seconds": 4}},
-        {"planId": null, "idSource": null, "text": "Other"},
+        {"planId": null, "idSource": null, "text": "Other"}, {"planId": null},
         {"planId": id(8)}, {"planId": null},
         {"planId": id(9)}, {"planId": null},
     ]);
@@ -177,4 +178,22 @@ fn a_repeated_header_and_a_new_name_update_the_session() {
         .convert();
     assert_has!(converted.only().all("session_info"), [{"repos": [{"branch": "next"}]}, {"title": "Named"}]);
     assert_eq!(converted.prompts(), ["go"]);
+}
+
+#[test]
+fn a_goal_is_read_in_the_databases_spelling_and_has_no_id_without_a_creation_time() {
+    let updated = |goal: Value| json!({"type": "thread_goal_updated", "goal": goal});
+    let converted = Rollout::new(1)
+        .event(updated(json!({"goal_id": "g1", "token_budget": 500, "tokens_used": 20, "time_used_seconds": 4})))
+        .event(updated(json!({"threadId": uuid(1), "objective": "Ship"})))
+        .convert();
+    assert_has!(converted.only().all("plan"), [
+        {"planId": "g1", "budget": {"tokens": 500}, "used": {"tokens": 20, "seconds": 4}}, {"planId": null, "idSource": null},
+    ]);
+}
+
+#[test]
+fn a_turn_has_its_snapshot_even_if_nothing_changed() {
+    let converted = Rollout::new(1).turn("one").turn("two").convert();
+    assert_has!(converted.only().all("config_change"), [{"model": "model-a"}, {"snapshot": true, "model": "model-a"}]);
 }

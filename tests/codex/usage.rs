@@ -42,7 +42,7 @@ fn a_gauge_counts_only_when_its_total_moved_for_a_real_response() {
     let converted = rollout.spend(30, 3).convert();
     assert_eq!(converted.tokens(), (230, 23));
     let counted: Vec<_> = converted.own().filter(|record| record["cumulative"] == false).collect();
-    assert_has!(counted[0], {"scope": "response", "inferenceId": null, "model": {"requested": "model-a"}});
+    assert_has!(counted[0], {"scope": "response", "inferenceId": null, "cost": null, "model": {"requested": "model-a"}});
 }
 
 #[test]
@@ -117,4 +117,18 @@ fn each_response_gets_the_model_of_its_turn_and_a_gauge_repeats_the_total() {
     let converted = rollout.turn("one").start().and(json!({"payload": {"model": "model-b"}})).spend(50, 5).convert();
     assert_has!(converted.only().all("inference"), [{"model": {"requested": "model-a"}}, {"model": {"requested": "model-b"}}]);
     assert_has!(converted.only().records.last(), {"scope": "session", "cumulative": true, "usage": {"total": 165}});
+}
+
+#[test]
+fn settings_that_are_applied_during_a_turn_do_not_change_its_model() {
+    let applied = json!({"type": "thread_settings_applied", "thread_settings": {"model": "model-b"}});
+    let converted = Rollout::new(1).start().event(applied).spend(1, 1).convert();
+    assert_has!(converted.only().one("inference"), {"model": {"requested": "model-a"}});
+}
+
+#[test]
+fn a_total_is_the_recorded_one_and_not_a_sum() {
+    let counts = json!({"input_tokens": 100, "output_tokens": 10, "total_tokens": 125});
+    let converted = Rollout::new(1).line("token_usage_record", json!({"usage": counts})).convert();
+    assert_has!(converted.only().one("inference"), {"usage": {"total": 125}});
 }
