@@ -244,3 +244,18 @@ fn a_link_is_followed_out_of_the_home() {
     });
     assert_eq!(linked.texts(), converted_as(|world, rollout| _ = rollout.save(world)).texts());
 }
+
+#[cfg(unix)]
+#[test]
+fn a_link_is_the_segment_that_its_target_is_whatever_its_own_name() {
+    let [first, revert, _] = family();
+    for (name, target) in [("latest.jsonl".into(), &revert), (first.revert(9, &Value::Null).name(), &first)] {
+        let world = World::new();
+        family().iter().for_each(|rollout| _ = rollout.save(&world));
+        let clean = world.convert("codex");
+        std::os::unix::fs::symlink(world.path(target.path()), world.path("home/sessions").join(name)).unwrap();
+        let linked = world.convert("codex");
+        assert_eq!(linked.texts(), clean.texts());
+        assert_eq!(linked.statuses(), ["converted", "converted", "converted", "duplicate"]);
+    }
+}

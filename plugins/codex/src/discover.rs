@@ -135,7 +135,7 @@ fn find_sources(input: &Input, root: Option<&Path>, notices: &mut Vec<Notice>) -
 
 /// `is_expected` says that the file should be a rollout, so that it is reported if it is not.
 fn identify(source: Source, format: LineFormat, is_expected: bool, notices: &mut Vec<Notice>) -> Option<Rollout> {
-    let name = source.plain_name();
+    let name = name_of_target(&source.path).unwrap_or_else(|| source.plain_name());
     let is_expected = is_expected || name.starts_with("rollout-");
     if source.size == 0 {
         notices.extend(is_expected.then(|| Notice::new(source.path, SourceStatus::Empty, "")));
@@ -151,6 +151,13 @@ fn identify(source: Source, format: LineFormat, is_expected: bool, notices: &mut
     };
     let suffix = name.split_once(&format!("{thread}_")).and_then(|(_, suffix)| suffix.strip_suffix(".jsonl"));
     Some(Rollout { id: suffix.unwrap_or(&thread).into(), thread, source })
+}
+
+/// The name of the rollout that a link leads to. Only that name tells which of its thread's segments it is.
+fn name_of_target(link: &Path) -> Option<String> {
+    let target = link.read_link().and_then(|_| link.canonicalize()).ok()?;
+    let name = source::plain_name(target.file_name()?.to_str()?);
+    ids_in_name(name).map(|_| name.to_owned())
 }
 
 /// `is_strict` leaves out the bare header, which other programs' files can resemble.
