@@ -260,3 +260,12 @@ fn a_message_is_a_request_only_if_it_is_delivered_asynchronously() {
     let item = json!({"type": "AgentMessage", "id": "m", "questions": [{"title": "Which store?"}]});
     assert!(Rollout::new(1).shown(item).convert().only().all("input_request").is_empty());
 }
+
+#[test]
+fn a_secret_of_an_unidentified_segment_is_removed_from_the_next() {
+    let (world, mut first) = (World::new(), Rollout::new(1));
+    let bound = ask(&mut first).output("q", &answers(SECRET)).end().bound();
+    first.save_torn(&world);
+    first.revert(2, &bound).start().reply(SECRET).save(&world);
+    assert_eq!(convert_without(&world, MARK).context(&uuid(1)), ["[withheld]"]);
+}

@@ -205,18 +205,35 @@ fn a_legacy_thread_without_its_header_has_a_gap_and_still_no_exit_codes() {
 }
 
 #[test]
-fn one_segments_header_identifies_the_thread_of_a_torn_one() {
+fn a_torn_first_segment_needs_the_index_even_beside_an_intact_revert() {
+    let (world, mut first) = (World::new(), Rollout::new(1));
+    let bound = first.turn("one").bound();
+    first.save_torn(&world);
+    first.revert(2, &bound).turn("two").compact("Summary").save(&world);
+    let converted = world.convert("codex");
+    assert_eq!((converted.prompts(), converted.statuses()), (vec!["two".into()], vec!["converted", "unidentified"]));
+    assert_has!(converted.only().header(), {"lineage": null, "producer": {"lossy": ["lineage"]}});
+    assert_has!(converted.only().one("gap"), {"reason": "missing_base"});
+
+    index(&world, &first.revert(2, &bound), "");
+    assert_eq!(world.update("home", "out").prompts(), ["one", "two"]);
+}
+
+#[test]
+fn a_torn_revert_needs_the_index_too_and_says_how_it_was_recovered() {
     let (world, mut first) = (World::new(), Rollout::new(1));
     let bound = first.turn("one").bound();
     let mut second = first.revert(2, &bound);
-    first.save_torn(&world);
-    second.turn("two").save(&world);
-    assert_has!(meta(world.convert("codex").only().header(), "identityRecovery"), {"corroboratedBy": "segment"});
-
     first.save(&world);
-    second.save_torn(&world);
+    second.turn("two").save_torn(&world);
     let converted = world.convert("codex");
-    assert_has!(converted.only().one("session_info"), {"lossy": ["lineage"]});
+    assert_eq!((converted.prompts(), converted.statuses()), (vec!["one".into()], vec!["converted", "unidentified"]));
+
+    index(&world, &second, "");
+    let converted = world.convert("codex");
+    assert_has!(converted.only().all("session_info")[0], {
+        "lossy": ["lineage"], "_meta": {"com.openai.codex/identityRecovery": {"basename": second.name()}},
+    });
     assert_eq!(converted.prompts(), ["one", "two"]);
 }
 

@@ -35,6 +35,10 @@ impl Asked {
     }
 }
 
+pub fn secrets_of<'s>(segment: &'s Segment, home: &Home) -> &'s Secrets {
+    &Asked::of(segment, home).secrets
+}
+
 /// The threads that a header names as its origins.
 pub fn parents(header: Value<'_>, home: &Home) -> Vec<String> {
     let base_owner = Base::of(header).and_then(|base| Some(home.segment(&base.rollout)?.rollout.thread.clone()));

@@ -61,8 +61,8 @@ pub fn order(segments: &mut Vec<Arc<Segment>>, home: &Home) -> bool {
 }
 
 /// Follows a base, and the bases of segments that hold no context below the bound, to a record.
-/// `written` are the thread's segments before this one.
-pub fn resolve(mut base: Base, thread: &str, written: &[Arc<Segment>], home: &Home) -> Start {
+/// `written` are the thread's segments before this one, of which those at `unidentified` gave no records.
+pub fn resolve(mut base: Base, thread: &str, written: &[Arc<Segment>], unidentified: &[usize], home: &Home) -> Start {
     let through_ordinal = base.end_ordinal.and_then(|bound| bound.checked_sub(1));
     let referenced = |from: Option<&str>| Inherits {
         mode: InheritMode::Referenced,
@@ -73,6 +73,10 @@ pub fn resolve(mut base: Base, thread: &str, written: &[Arc<Segment>], home: &Ho
     let mut start = Start::default();
     loop {
         let position = written.iter().rposition(|segment| segment.rollout.id == base.rollout);
+        if position.is_some_and(|at| unidentified.contains(&at)) {
+            let missing = format!("rollout {} holds earlier history and has no header", base.rollout);
+            return Start { missing: Some(missing), consulted: start.consulted, ..Start::default() };
+        }
         let Some(segment) = position.map(|at| &written[at]).or(home.segment(&base.rollout)) else {
             start.missing = Some(format!("rollout {} holds earlier history and is not in this home", base.rollout));
             start.inherits = (base.rollout != thread).then(|| referenced(None));

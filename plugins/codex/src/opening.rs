@@ -1,7 +1,6 @@
 //! The first line of a segment: whose it is, and the header or rewind that it becomes.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use asr_core::coverage::Fate;
 use asr_core::json::Value;
@@ -12,7 +11,6 @@ use asr_core::{Emitter, Result, anyhow};
 
 use crate::copied_prefix::{self, CopiedPrefix};
 use crate::header::{self, IdentityRecovery, ThreadFacts};
-use crate::home::Segment;
 use crate::lineage::{self, Start};
 use crate::map::{loss, slot};
 use crate::native::Native;
@@ -62,7 +60,9 @@ impl Walk<'_> {
             None if native.is_header() && (is_named || !self.has_begun) => (Some(*native), true),
             None => (None, false),
         };
-        let Some(header) = header else { return self.without_header(native, out).map(|()| (Start::default(), false)) };
+        let Some(header) = header else {
+            return self.without_header(index, native, out).map(|()| (Start::default(), false));
+        };
 
         let named = header.payload.get("id").tag();
         if named != rollout.thread
@@ -122,7 +122,7 @@ impl Walk<'_> {
     fn start(&mut self, index: usize, header: Value<'_>, out: &mut Emitter<'_>) -> Start {
         let (home, thread) = (&self.thread.home, &self.mapper.rollout().thread);
         let mut start = Base::of(header)
-            .map(|base| lineage::resolve(base, thread, &self.mapper.segments[..index], home))
+            .map(|base| lineage::resolve(base, thread, &self.mapper.segments[..index], &self.unidentified, home))
             .unwrap_or_default();
         if index == 0 && self.mapper.rollout().is_revert() {
             start.missing.get_or_insert_with(|| "the thread's first rollout is not in this home".into());
@@ -212,16 +212,24 @@ impl Walk<'_> {
         Inherits { local_through_id, evidence: Some(evidence), ..copied }
     }
 
-    /// A segment whose header is torn or gone. Its name counts only if something else confirms the thread.
-    fn without_header(&mut self, native: &Native<'_>, out: &mut Emitter<'_>) -> Result<()> {
-        if self.has_begun {
-            self.mapper.declare(loss::LINEAGE, native, out)?;
+    /// A segment whose header is torn or gone. Its name counts only if the index confirms the thread.
+    fn without_header(&mut self, index: usize, native: &Native<'_>, out: &mut Emitter<'_>) -> Result<()> {
+        if self.thread.state.as_ref().is_none_or(|state| state.thread.is_none()) {
+            // The thread's later segments may still repeat its secrets.
+            if index + 1 < self.mapper.segments.len() {
+                self.mapper.secrets.inherit(ancestors::secrets_of(&self.mapper.segments[index], &self.thread.home));
+            }
+            self.unidentified.push(index);
+            out.mark_degraded();
+            out.account(&native.line, &["(unidentified)"], Fate::Damaged);
+            return Err(anyhow!(Refusal::Unidentified));
+        }
+        let rollout = self.mapper.rollout();
+        let recovery =
+            IdentityRecovery { basename: rollout.source.plain_name().into(), corroborated_by: "threads".into() };
+        let opening: Body<'_> = if self.has_begun {
+            SessionInfo { lossy: vec![loss::LINEAGE.into()], ..SessionInfo::default() }.into()
         } else {
-            let rollout = self.mapper.rollout();
-            let Some(witness) = self.witness() else {
-                out.account(&native.line, &["(unidentified)"], Fate::Damaged);
-                return Err(anyhow!(Refusal::Unidentified));
-            };
             self.mapper.facts = ThreadFacts { id: rollout.thread.clone(), ..ThreadFacts::default() };
             self.mapper.losses.push(loss::LINEAGE);
             let intact = self.thread.home.format.first_line(&rollout.source).ok().flatten();
@@ -229,16 +237,14 @@ impl Walk<'_> {
             // Only paginated histories number their lines.
             self.mapper.losses.extend(intact.is_some_and(|line| line.ordinal.is_none()).then_some(loss::EXIT_CODE));
             self.recover_parentage(intact, out);
-            let recovery =
-                IdentityRecovery { basename: rollout.source.plain_name().into(), corroborated_by: witness.into() };
-            let session = out.header(&rollout.thread, header::FORMAT, &self.mapper.losses);
             self.has_begun = true;
-            self.mapper
-                .stamp(native, slot::OPENING)
-                .companion()
-                .own()
-                .write_with(out, session, |meta| meta.put("identityRecovery", &recovery))?;
-        }
+            out.header(&rollout.thread, header::FORMAT, &self.mapper.losses).into()
+        };
+        self.mapper
+            .stamp(native, slot::OPENING)
+            .companion()
+            .own()
+            .write_with(out, opening, |meta| meta.put("identityRecovery", &recovery))?;
         if native.line.damage.is_none() {
             self.mapper
                 .stamp(native, slot::GAP)
@@ -247,14 +253,6 @@ impl Walk<'_> {
                 .write(out, Gap::new(GapReason::Incomplete, "the session header is missing"))?;
         }
         Ok(())
-    }
-
-    fn witness(&self) -> Option<&'static str> {
-        if self.thread.state.as_ref().is_some_and(|state| state.thread.is_some()) {
-            return Some("threads");
-        }
-        let has_header = |segment: &Arc<Segment>| self.later_header(&segment.rollout).is_some();
-        self.mapper.segments.iter().any(has_header).then_some("segment")
     }
 
     /// Lineage stays unknown, but a parent's header in the first `intact` line still shows which lines are copies,

@@ -31,8 +31,14 @@ impl Thread {
     pub(crate) fn convert(&self, out: &mut Emitter<'_>) -> Result<()> {
         let mut segments = self.segments.clone();
         let is_order_certain = lineage::order(&mut segments, &self.home);
-        let mut walk =
-            Walk { thread: self, mapper: Mapper::new(&segments), is_order_certain, has_begun: false, ends: Vec::new() };
+        let mut walk = Walk {
+            thread: self,
+            mapper: Mapper::new(&segments),
+            is_order_certain,
+            has_begun: false,
+            unidentified: Vec::new(),
+            ends: Vec::new(),
+        };
         for index in 0..segments.len() {
             walk.segment(index, out)?;
         }
@@ -46,6 +52,8 @@ pub struct Walk<'w> {
     pub is_order_certain: bool,
     /// The header has been written.
     pub has_begun: bool,
+    /// The positions of the segments that were left out for want of a header.
+    pub unidentified: Vec<usize>,
     /// The context at the end of each segment so far.
     ends: Vec<Start>,
 }
