@@ -37,6 +37,9 @@ fn each_part_gets_its_author_and_origin_from_its_kind() {
         ("hooks.additional_context", json!({"author": "hook", "origin": "injected"})),
         ("multi_agent.subagent_notification", json!({"author": "agent", "origin": "subagent_report"})),
         ("generic.developer_instructions", json!({"author": null, "origin": "injected"})),
+        ("shell.user_command", json!({"author": null, "origin": "injected"})),
+        ("compaction.summary", json!({"author": null, "origin": "summary"})),
+        ("user.audio", json!({"author": null, "origin": "prompt"})),
         ("user.heartbeat", json!({"author": null, "origin": null})),
         ("from.the_future", json!({"author": null, "origin": null})),
     ];
@@ -284,4 +287,15 @@ fn mail_triggers_a_turn_only_if_the_line_before_it_says_so() {
         .item(mail)
         .convert();
     assert_has!(converted.only().all("message"), [{"triggersTurn": false}, {"triggersTurn": null}]);
+}
+
+#[test]
+fn provenance_gives_the_author_that_a_kind_leaves_open() {
+    let provenance = json!([{"provenance": {"type": "harness"}}, {"provenance": {"type": "user"}}]);
+    let classes =
+        json!({"content_item_kinds": ["compaction.summary", "user.audio"], "content_item_metadata": provenance});
+    let item = json!({"type": "message", "role": "user", "content": text_parts(&["a", "b"]), PASSTHROUGH: classes});
+    assert_has!(Rollout::new(1).item(item).convert().only().one("message")["content"], [
+        {"author": "harness", "origin": "summary"}, {"author": "human", "origin": "prompt"},
+    ]);
 }

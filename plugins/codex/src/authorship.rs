@@ -57,20 +57,28 @@ const SUMMARY: Authorship = (Some(Author::Harness), Some(Origin::Summary));
 /// By an entry of `content_item_kinds`. `prompter` is whoever gives this thread its input.
 pub fn by_kind(kind: &str, prompter: &Author) -> Authorship {
     match kind.split_once('.').unwrap_or((kind, "")) {
-        ("user", "text" | "image" | "audio") => (Some(prompter.clone()), Some(Origin::Prompt)),
+        ("user", "text" | "image") => (Some(prompter.clone()), Some(Origin::Prompt)),
         ("hooks", "additional_context") => HOOK,
         ("multi_agent", "subagent_notification") => SUBAGENT_REPORT,
         ("generic", "developer_instructions") | ("additional_content", _) => (None, Some(Origin::Injected)),
-        ("compaction", "summary") => SUMMARY,
+        ("environments", "environment_context") => INJECTED,
         (_, name) if name.ends_with("instructions") => INJECTED,
+        _ => (None, None),
+    }
+}
+
+/// For the kinds that tell how a part came in, but not who wrote it.
+pub fn origin_of_kind(kind: &str) -> Option<Origin> {
+    match kind.split_once('.')? {
+        ("user", "audio") => Some(Origin::Prompt),
+        ("compaction", "summary") => Some(Origin::Summary),
         ("tools" | "token_budget" | "current_time", _)
-        | ("environments", "environment_context")
         | ("multi_agent", "usage_hint")
         | ("exec", "command_sessions")
         | ("goal", "internal_context")
         | ("shell", "user_command")
-        | ("generic", "turn_aborted") => INJECTED,
-        _ => (None, None),
+        | ("generic", "turn_aborted") => Some(Origin::Injected),
+        _ => None,
     }
 }
 

@@ -204,8 +204,10 @@ fn classify(content: &mut [Part<'_>], item: Value<'_>, prompter: &Author) {
         (classification(item, "content_item_kinds").items(), classification(item, "content_item_metadata").items());
     for part in content {
         let (kind, provenance) = (kinds.next().map(Value::tag), metadata.next().unwrap_or_default().get("provenance"));
+        let origin = kind.and_then(authorship::origin_of_kind);
         (part.author, part.origin) = match kind.map(|kind| authorship::by_kind(kind, prompter)) {
             Some(known @ (_, Some(_))) => known,
+            _ if origin.is_some() => (authorship::by_provenance(provenance, prompter).0, origin),
             // A rendered goal or a heartbeat comes from the user without anyone having typed it.
             _ if kind.is_some_and(|kind| kind.starts_with("user.")) => (None, None),
             _ => authorship::by_provenance(provenance, prompter),
