@@ -185,7 +185,7 @@ fn a_goal_is_read_in_the_databases_spelling_and_has_no_id_without_a_creation_tim
     let updated = |goal: Value| json!({"type": "thread_goal_updated", "goal": goal});
     let converted = Rollout::new(1)
         .event(updated(json!({"goal_id": "g1", "token_budget": 500, "tokens_used": 20, "time_used_seconds": 4})))
-        .event(updated(json!({"threadId": uuid(1), "objective": "Ship"})))
+        .event(updated(json!({"threadId": uuid(2), "objective": "Ship"})))
         .convert();
     assert_has!(converted.only().all("plan"), [
         {"planId": "g1", "budget": {"tokens": 500}, "used": {"tokens": 20, "seconds": 4}}, {"planId": null, "idSource": null},
