@@ -259,3 +259,12 @@ fn a_link_is_the_segment_that_its_target_is_whatever_its_own_name() {
         assert_eq!(linked.statuses(), ["converted", "converted", "converted", "duplicate"]);
     }
 }
+
+#[test]
+fn a_renamed_copy_of_a_revert_is_not_followed_as_its_own_base() {
+    let (world, [first, revert, _]) = (World::new(), family());
+    first.save(&world);
+    revert.save(&world);
+    world.write("home/sessions/latest.jsonl", revert.text());
+    assert_eq!(world.convert("codex").context(&uuid(1)), ["naïve <one>", "NAÏVE <ONE>", "three", "THREE"]);
+}

@@ -62,7 +62,13 @@ pub fn order(segments: &mut Vec<Arc<Segment>>, home: &Home) -> bool {
 
 /// Follows a base, and the bases of segments that hold no context below the bound, to a record.
 /// `written` are the thread's segments before this one, of which those at `unidentified` gave no records.
-pub fn resolve(mut base: Base, thread: &str, written: &[Arc<Segment>], unidentified: &[usize], home: &Home) -> Start {
+pub fn resolve(
+    mut base: Base,
+    thread: &str,
+    mut written: &[Arc<Segment>],
+    unidentified: &[usize],
+    home: &Home,
+) -> Start {
     let through_ordinal = base.end_ordinal.and_then(|bound| bound.checked_sub(1));
     let referenced = |from: Option<&str>| Inherits {
         mode: InheritMode::Referenced,
@@ -109,6 +115,8 @@ pub fn resolve(mut base: Base, thread: &str, written: &[Arc<Segment>], unidentif
             return start;
         }
         let Some(next) = outline.base.as_ref().filter(|_| !found.is_ambiguous) else { return start };
+        // Only an earlier segment can be the next base. A renamed copy of a revert would otherwise name itself.
+        written = &written[..position.unwrap_or(written.len())];
         let is_narrower = base.end_ordinal.is_some() && base.end_ordinal < next.end_ordinal;
         base = if is_narrower {
             Base { end_ordinal: base.end_ordinal, end_offset: None, ..next.clone() }
