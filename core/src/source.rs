@@ -23,18 +23,24 @@ pub struct Source {
     pub ctime: i64,
     /// Zero on Windows.
     pub inode: u64,
+    /// Where `path` leads, if it is a link. Not sent to the host.
+    #[serde(skip)]
+    pub target: Option<Box<Path>>,
 }
 
 impl Source {
     /// Follows links, and refuses anything but a regular file: opening a FIFO would wait for ever.
     pub fn at(path: impl Into<PathBuf>) -> io::Result<Self> {
         let path = path.into();
-        let metadata = fs::metadata(&path)?;
+        let (metadata, target) = match fs::symlink_metadata(&path)? {
+            link if link.is_symlink() => (fs::metadata(&path)?, path.canonicalize().ok().map(Into::into)),
+            metadata => (metadata, None),
+        };
         if !metadata.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
         let (mtime, ctime, inode) = identity(&metadata);
-        Ok(Self { path, size: metadata.len(), mtime, ctime, inode })
+        Ok(Self { path, size: metadata.len(), mtime, ctime, inode, target })
     }
 
     /// The file at `path`, or else what became of it when it was compressed.
@@ -55,8 +61,13 @@ impl Source {
         plain_name(&self.name()).to_owned()
     }
 
+    /// A link may lack the ending of the file that it leads to.
+    pub fn compression(&self) -> Option<Compression> {
+        self.target.as_deref().and_then(Compression::of).or_else(|| Compression::of(&self.path))
+    }
+
     pub fn is_compressed(&self) -> bool {
-        Compression::of(&self.path).is_some()
+        self.compression().is_some()
     }
 
     /// Whether the file is within `folder`, once the links of both are followed.

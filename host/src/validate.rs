@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use asr_core::json::{Decode, Document, Kind};
 use asr_core::parallel;
 use asr_core::record::{Body, FORMAT_VERSION, Inherits, Record, Rewind, Session, StreamRules};
-use asr_core::source::{Compression, Source};
+use asr_core::source::Source;
 
 use crate::archive::{Archive, BlobReader, Entry, MANIFEST, StreamReader};
 
@@ -44,7 +44,7 @@ pub fn validate(path: &Path, threads: usize) -> Result<Validation> {
     ensure!(!path.is_dir(), "{} has no {MANIFEST}; name an archive or a stream", path.display());
     let open = || {
         let source = Source::at(crate::private::resolve(path)?)?;
-        anyhow::Ok((StreamReader::new(File::open(&source.path)?, Compression::of(&source.path))?, source.path))
+        anyhow::Ok((StreamReader::new(File::open(&source.path)?, source.compression())?, source.path))
     };
     let (mut reader, resolved) = open().with_context(|| format!("cannot read {}", path.display()))?;
     let archive = resolved.ancestors().nth(3).unwrap_or(&resolved);

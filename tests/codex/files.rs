@@ -57,7 +57,8 @@ fn a_home_gives_the_same_bytes_however_it_was_saved() {
 #[test]
 fn one_thread_and_many_give_the_same_bytes_on_a_large_file() {
     let (world, mut rollout) = (World::new(), Rollout::new(1));
-    (0..40).for_each(|turn| _ = rollout.turn(&format!("turn {turn} ").repeat(4000)));
+    let words = |turn| if [7, 8, 30].contains(&turn) { 170_000 } else { 4000 };
+    (0..40).for_each(|turn| _ = rollout.turn(&format!("turn {turn} ").repeat(words(turn))));
     rollout.save(&world);
     family()[2].save(&world);
     for compress in ["", "--compress"] {
@@ -236,9 +237,10 @@ fn a_growing_file_changes_only_the_items_that_were_waiting() {
 
 #[cfg(unix)]
 #[test]
-fn a_link_is_followed_out_of_the_home() {
+fn a_link_is_followed_out_of_the_home_even_to_a_compressed_file() {
     let linked = converted_as(|world, rollout| {
-        let target = world.write(format!("vault/{}", rollout.name()), rollout.text());
+        let compressed = zstd::encode_all(rollout.text().as_bytes(), 1).unwrap();
+        let target = world.write(format!("vault/{}.zst", rollout.name()), compressed);
         std::fs::create_dir_all(world.path("home/sessions")).unwrap();
         std::os::unix::fs::symlink(target, world.path("home/sessions").join(rollout.name())).unwrap();
     });

@@ -65,11 +65,17 @@ impl<'s> Chunker<'s> {
         self.full_step = LARGE_STEP;
     }
 
-    /// Replaces the lines of `chunk` with the next ones. `false` at the end of the file.
+    /// Whether the next line is known to need a buffer of unusual size.
+    pub fn is_in_long_line(&self) -> bool {
+        self.carried.len() >= LARGE_STEP
+    }
+
+    /// Replaces the lines of `chunk` with the next ones. `false` at the end of the file. With large chunks, it is
+    /// left empty where a [long line](Self::is_in_long_line) begins, so that the caller can bring another.
     pub fn fill(&mut self, chunk: &mut Chunk) -> io::Result<bool> {
         chunk.clear();
         while chunk.is_empty() && !self.ended {
-            let end = self.read_whole_lines(chunk);
+            let Some(end) = self.read_whole_lines(chunk) else { return Ok(true) };
             let mut at = 0;
             while at < end {
                 self.lines += 1;
@@ -94,8 +100,9 @@ impl<'s> Chunker<'s> {
     }
 
     /// Returns how many bytes of the chunk are whole lines, or the last line of the file.
-    fn read_whole_lines(&mut self, chunk: &mut Chunk) -> usize {
+    fn read_whole_lines(&mut self, chunk: &mut Chunk) -> Option<usize> {
         const BOM_AND_CR: usize = 4;
+        let stops_at_long_line = self.full_step == LARGE_STEP && !self.is_in_long_line();
         let mut filled = self.carried.len();
         grow(&mut chunk.bytes, filled);
         chunk.bytes[..filled].copy_from_slice(&self.carried);
@@ -104,16 +111,20 @@ impl<'s> Chunker<'s> {
         loop {
             filled += self.read_step(&mut chunk.bytes, filled);
             if self.ended {
-                return filled;
+                return Some(filled);
             }
             if let Some(newline) = memchr::memrchr(b'\n', &chunk.bytes[searched..filled]) {
                 let end = searched + newline + 1;
                 self.carried.extend_from_slice(&chunk.bytes[end..filled]);
-                return end;
+                return Some(end);
             }
             if filled > self.format.max_line.saturating_add(BOM_AND_CR) {
                 self.skip_long_line(chunk, filled as u64);
-                return 0;
+                return Some(0);
+            }
+            if stops_at_long_line && filled >= LARGE_STEP {
+                self.carried.extend_from_slice(&chunk.bytes[..filled]);
+                return None;
             }
             searched = filled;
         }

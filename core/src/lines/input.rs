@@ -5,11 +5,11 @@ use std::io::{self, Read, Seek};
 
 use crate::hash::Hasher128;
 use crate::protocol::Segment;
-use crate::source::{Compression, Source};
+use crate::source::Source;
 
 pub(super) fn open(source: &Source) -> io::Result<Box<dyn Read + Send>> {
     let file = File::open(&source.path)?.take(source.size);
-    match Compression::of(&source.path) {
+    match source.compression() {
         Some(compression) if source.size > 0 => compression.decoder(file),
         _ => Ok(Box::new(file)),
     }

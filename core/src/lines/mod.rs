@@ -24,7 +24,8 @@ pub const DEFAULT_MAX_LINE: usize = 256 << 20;
 
 /// Smaller files are not worth a second thread.
 const READ_AHEAD_FROM: u64 = 2 << 20;
-const CHUNKS_IN_FLIGHT: usize = 3;
+/// How many chunks of ordinary lines, and how many of long ones, may be between the reader and the mapper.
+const CHUNKS_IN_FLIGHT: [usize; 2] = [5, 2];
 
 /// Where a line stands in its file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -208,24 +209,30 @@ impl LineFormat {
 /// Reads and scans on a second thread, while this one maps.
 fn read_ahead(chunker: &mut Chunker<'_>, visit: &mut dyn FnMut(Line<'_>) -> ControlFlow<()>) -> Result<(), ReadError> {
     chunker.use_large_chunks();
-    let (send_full, full) = mpsc::channel::<Chunk>();
-    let (send_empty, empty) = mpsc::channel();
+    let (send_full, full) = mpsc::channel::<(Chunk, usize)>();
+    let [(return_usual, usual), (return_long, long)] = [(); 2].map(|()| mpsc::channel());
+    let returns = [return_usual, return_long];
+    for (pool, count) in returns.iter().zip(CHUNKS_IN_FLIGHT) {
+        (0..count).for_each(|_| _ = pool.send(Chunk::default()));
+    }
     std::thread::scope(|scope| {
         let reader = scope.spawn(move || {
-            for mut chunk in std::iter::repeat_with(Chunk::default).take(CHUNKS_IN_FLIGHT).chain(empty) {
-                if !chunker.fill(&mut chunk)? || send_full.send(chunk).is_err() {
-                    break;
+            let pools = [usual, long];
+            loop {
+                let pool = usize::from(chunker.is_in_long_line());
+                let Ok(mut chunk) = pools[pool].recv() else { return Ok(()) };
+                if !chunker.fill(&mut chunk)? || send_full.send((chunk, pool)).is_err() {
+                    return Ok(());
                 }
             }
-            Ok(())
         });
-        for chunk in full {
+        for (chunk, pool) in full {
             if chunk.lines().try_for_each(&mut *visit).is_break() {
                 break;
             }
-            _ = send_empty.send(chunk);
+            _ = returns[pool].send(chunk);
         }
-        drop(send_empty);
+        drop(returns);
         reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -135,7 +135,7 @@ fn find_sources(input: &Input, root: Option<&Path>, notices: &mut Vec<Notice>) -
 
 /// `is_expected` says that the file should be a rollout, so that it is reported if it is not.
 fn identify(source: Source, format: LineFormat, is_expected: bool, notices: &mut Vec<Notice>) -> Option<Rollout> {
-    let name = name_of_target(&source.path).unwrap_or_else(|| source.plain_name());
+    let name = name_of_target(&source).unwrap_or_else(|| source.plain_name());
     let is_expected = is_expected || name.starts_with("rollout-");
     if source.size == 0 {
         notices.extend(is_expected.then(|| Notice::new(source.path, SourceStatus::Empty, "")));
@@ -154,9 +154,8 @@ fn identify(source: Source, format: LineFormat, is_expected: bool, notices: &mut
 }
 
 /// The name of the rollout that a link leads to. Only that name tells which of its thread's segments it is.
-fn name_of_target(link: &Path) -> Option<String> {
-    let target = link.read_link().and_then(|_| link.canonicalize()).ok()?;
-    let name = source::plain_name(target.file_name()?.to_str()?);
+fn name_of_target(link: &Source) -> Option<String> {
+    let name = source::plain_name(link.target.as_ref()?.file_name()?.to_str()?);
     ids_in_name(name).map(|_| name.to_owned())
 }
 
@@ -179,7 +178,7 @@ fn distinct(mut copies: Vec<Rollout>, format: LineFormat, notices: &mut Vec<Noti
         return copies;
     }
     copies.sort_by_key(|copy| {
-        (copy.source.is_compressed(), copy.source.path.is_symlink(), std::cmp::Reverse(copy.source.size))
+        (copy.source.is_compressed(), copy.source.target.is_some(), std::cmp::Reverse(copy.source.size))
     });
     let mut kept = Vec::<Rollout>::new();
     for copy in copies {
