@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ use crate::archive::file_stem;
 use crate::export::{Destination, Export};
 
 /// When the rows in memory take this much, the largest partition's go to a file.
-const MOST_HELD: usize = 32 << 20;
+const MOST_HELD: usize = 24 << 20;
 
 /// A table, a provider, and a year and month in UTC.
 type Key<'e> = (&'static str, &'e str, Option<(i16, i8)>);
@@ -42,8 +42,25 @@ struct Column {
     flags: Vec<bool>,
 }
 
+/// What goes into one file. Each is written whole, so that hundreds of partitions need no open files.
+struct Part {
+    path: String,
+    table: &'static Table,
+    columns: Vec<Column>,
+}
+
+/// Compresses on a thread of its own, so that rows keep coming meanwhile.
 pub fn write(export: &Export<'_>) -> Result<()> {
     let destination = export.destination()?;
+    let (send, parts) = mpsc::sync_channel::<Part>(0);
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(move || parts.into_iter().try_for_each(|part| part.write(destination)));
+        let gathered = gather(export, move |part| send.send(part).ok().context("the output has closed"));
+        writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(gathered)
+    })
+}
+
+fn gather(export: &Export<'_>, write: impl Fn(Part) -> Result<()>) -> Result<()> {
     let (mut partitions, mut held) = (BTreeMap::<Key<'_>, Partition>::new(), 0);
     super::each_row(export, |provider, row| {
         let key = (row.table.name, provider, row.time.and_then(month));
@@ -52,7 +69,7 @@ pub fn write(export: &Export<'_>) -> Result<()> {
             && let Some((key, largest)) = partitions.iter_mut().max_by_key(|(_, partition)| partition.weight)
         {
             held -= largest.weight;
-            largest.flush(key, destination)?;
+            write(largest.take_part(key))?;
         }
         Ok(())
     })?;
@@ -66,7 +83,7 @@ pub fn write(export: &Export<'_>) -> Result<()> {
     partitions
         .iter_mut()
         .filter(|(_, partition)| partition.files == 0 || partition.weight > 0)
-        .try_for_each(|(key, partition)| partition.flush(key, destination))
+        .try_for_each(|(key, partition)| write(partition.take_part(key)))
 }
 
 fn month(Time(millis): Time) -> Option<(i16, i8)> {
@@ -87,22 +104,28 @@ impl Partition {
         weight
     }
 
-    /// Each file is written whole, so that hundreds of partitions need no open files.
-    fn flush(&mut self, &(table, provider, month): &Key<'_>, destination: &Destination) -> Result<()> {
+    fn take_part(&mut self, &(table, provider, month): &Key<'_>) -> Part {
         let month = month.map_or("unknown".into(), |(year, month)| format!("{year:04}-{month:02}"));
         let path = format!("{table}/provider={}/month={month}/part-{:05}.parquet", file_stem(provider), self.files);
         (self.files, self.weight) = (self.files + 1, 0);
-        let file = destination.create(&path)?.with_context(|| format!("{path} was written twice"))?;
-        write_file(self.table, &mut self.columns, file).with_context(|| format!("cannot write {path}"))
+        Part { path, table: self.table, columns: self.columns.iter_mut().map(std::mem::take).collect() }
     }
 }
 
-fn write_file(table: &Table, columns: &mut [Column], file: std::fs::File) -> Result<()> {
+impl Part {
+    fn write(self, destination: &Destination) -> Result<()> {
+        let Self { path, table, columns } = self;
+        let file = destination.create(&path)?.with_context(|| format!("{path} was written twice"))?;
+        write_file(table, columns, file).with_context(|| format!("cannot write {path}"))
+    }
+}
+
+fn write_file(table: &Table, columns: Vec<Column>, file: std::fs::File) -> Result<()> {
     let schema = Arc::new(parse_message_type(&definition(table))?);
     let mut writer = SerializedFileWriter::new(file, schema, Arc::new(properties()))?;
     let mut group = writer.next_row_group()?;
     for ((_, kind), column) in table.columns().zip(columns) {
-        std::mem::take(column).write(kind, group.next_column()?.context("the schema lacks a column")?)?;
+        column.write(kind, group.next_column()?.context("the schema lacks a column")?)?;
     }
     group.close()?;
     Ok(writer.close().map(drop)?)
