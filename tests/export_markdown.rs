@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::World;
 use crate::support::records::Records;
-use crate::support::rollout::{Rollout, uuid};
+use crate::support::rollout::{PASSTHROUGH, Rollout, uuid};
 use crate::support::shop::{export, shop};
 
 fn document(number: u64) -> String {
@@ -133,5 +133,18 @@ fn no_text_becomes_html_or_an_image_or_swallows_the_next_turn() {
             assert!(is_safe, "{}", &document[document.floor_char_boundary(span.start - 100)..span.end]);
         }
         assert_eq!(turns, TURNS);
+    }
+}
+
+#[test]
+fn what_was_added_without_an_author_is_folded_and_not_taken_for_the_users() {
+    for kind in ["compaction.summary", "shell.user_command"] {
+        let (world, mut rollout) = (World::new(), Rollout::new(1));
+        let content = ["typed", "added"].map(|text| json!({"type": "input_text", "text": text}));
+        let kinds = json!({"content_item_kinds": ["user.text", kind]});
+        rollout.start().item(json!({"type": "message", "role": "user", "content": content, PASSTHROUGH: kinds}));
+        rollout.save(&world);
+        let pages = String::from_utf8(export(&world, "markdown").into_values().flatten().collect()).unwrap();
+        assert!(pages.contains("_Injected:_ `added`") && pages.matches("added").count() == 1, "{pages}");
     }
 }

@@ -71,11 +71,6 @@ pub fn speaker(message: &Message<'_>) -> String {
     }
 }
 
-/// Whether the part is the harness's or a hook's, in a message that someone else wrote.
-pub fn is_added(message: &Message<'_>, part: &Part<'_>) -> bool {
-    message.content.is_some() && matches!(message.author_of(part), Some(Author::Harness | Author::Hook))
-}
-
 /// Whether the part's text is taken to be Markdown. What a person typed or pasted is shown as it is.
 pub fn is_markdown(message: &Message<'_>, part: &Part<'_>) -> bool {
     message.role == Role::Assistant || message.author_of(part) == Some(&Author::Agent)

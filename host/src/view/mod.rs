@@ -12,7 +12,7 @@ mod tree;
 pub use calls::Calls;
 pub use conversation::{ContextStep, Conversation, Step};
 pub use meter::Meter;
-pub use reading::{call_input, is_injected, reasoning, result_text};
+pub use reading::{call_input, is_added, is_injected, reasoning, result_text};
 pub use totals::Totals;
 pub use transcript::Transcript;
 pub use tree::nest;

@@ -9,12 +9,20 @@ use asr_core::record::{Author, Message, Origin, Part, PartKind, Role, ToolCall, 
 pub fn is_injected(message: &Message<'_>) -> bool {
     let is_spoken = |part| match message.author_of(part) {
         Some(author) => matches!(author, Author::Human | Author::Model | Author::Agent),
-        None => {
-            matches!(message.role, Role::User | Role::Assistant)
-                && part.origin.as_ref().or(message.origin.as_ref()) != Some(&Origin::Injected)
-        }
+        None => matches!(message.role, Role::User | Role::Assistant) && !is_added(message, part),
     };
     !message.parts().iter().any(is_spoken) && message.content.is_some()
+}
+
+/// Whether a part is the harness's or a hook's, whoever wrote the rest of its message.
+pub fn is_added(message: &Message<'_>, part: &Part<'_>) -> bool {
+    message.content.is_some()
+        && match message.author_of(part) {
+            Some(author) => matches!(author, Author::Harness | Author::Hook),
+            None => {
+                matches!(part.origin.as_ref().or(message.origin.as_ref()), Some(Origin::Injected | Origin::Summary))
+            }
+        }
 }
 
 /// A call's input as text: free text as it is, and JSON as one `name: value` line for each argument.

@@ -119,7 +119,7 @@ impl<'w> Walk<'w> {
         let (destination, is_injected) = (self.export.destination()?, view::is_injected(message));
         let mut spoken = html! {};
         for part in message.parts() {
-            if is_injected || captions::is_added(message, part) {
+            if is_injected || view::is_added(message, part) {
                 let text = part.as_text().map_or_else(Text::default, Text::borrowed);
                 self.pages.add(Block::injected(&text, blocks::verbatim(part, destination)?))?;
             } else {

@@ -115,7 +115,7 @@ impl Document<'_> {
     fn message(&mut self, message: &Message<'_>, record: &Record<'_>) -> Result<()> {
         let is_injected = view::is_injected(message);
         let (added, spoken): (Vec<_>, Vec<_>) =
-            message.parts().iter().partition(|part| is_injected || captions::is_added(message, part));
+            message.parts().iter().partition(|part| is_injected || view::is_added(message, part));
         if let Some(text) = added.iter().find_map(|part| part.as_text()) {
             self.block().markup("_Injected:_ ").code_span(&captions::opening(text, 80));
         }
