@@ -1,6 +1,7 @@
 //! Benchmarks on generated homes. Compare figures within one run: each group has its own yardstick.
 
 mod homes;
+mod plugin_library;
 
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
@@ -78,11 +79,8 @@ fn mapping(criterion: &mut Criterion) {
 }
 
 fn abi(criterion: &mut Criterion, home: &Home) {
-    use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
     let (linked, mut loaded) = (Registry::linked(), Registry::default());
-    loaded
-        .load(&std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}asr_codex_plugin{DLL_SUFFIX}")))
-        .unwrap();
+    loaded.load(&plugin_library::plugin_library("asr-codex-plugin")).unwrap();
     let small = Home::new(homes::codex::write_home, 1);
     for (name, registry) in [("linked", &linked), ("loaded", &loaded)] {
         group(criterion, "abi", home).bench_function(name, |bencher| bencher.iter(|| home.convert(registry)));

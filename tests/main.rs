@@ -20,6 +20,8 @@ mod homes;
 mod opencode;
 #[cfg(feature = "pi")]
 mod pi;
+#[path = "../benches/plugin_library.rs"]
+mod plugin_library;
 mod plugins;
 mod queries;
 mod redaction;

@@ -3,8 +3,9 @@
 use std::env::consts::DLL_EXTENSION;
 use std::path::PathBuf;
 
+use crate::plugin_library::plugin_library;
+use crate::support::World;
 use crate::support::rollout::Rollout;
-use crate::support::{World, plugin_library};
 
 /// Copies a plugin into the world as `<name>.lib`, so that messages do not depend on the build folder.
 fn place(world: &World, crate_name: &str, name: &str) -> PathBuf {

@@ -99,6 +99,6 @@ fn files(library: &Library, sessions: &[&Session]) -> Vec<Source> {
 
 fn peak_memory() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
+    let kilobytes = status.lines().find_map(|line| line.strip_circumfix("VmHWM:", " kB"))?.trim();
     Some(kilobytes.parse::<u64>().ok()? * 1024)
 }

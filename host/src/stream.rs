@@ -1,5 +1,6 @@
 //! Numbering records, and writing whole streams one after another.
 
+use std::fmt::NumBuffer;
 use std::io::Write;
 
 use anyhow::Result;
@@ -37,7 +38,7 @@ impl<'r> RawRecord<'r> {
     #[inline]
     pub fn write_numbered(self, seq: u64, out: &mut Vec<u8>) {
         out.extend_from_slice(SEQ);
-        out.extend_from_slice(itoa::Buffer::new().format(seq).as_bytes());
+        out.extend_from_slice(seq.format_into(&mut NumBuffer::new()).as_bytes());
         out.push(b',');
         out.extend_from_slice(self.members());
         out.push(b'\n');

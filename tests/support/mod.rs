@@ -149,12 +149,6 @@ pub fn with_escapes(json: &str) -> String {
     json.encode_utf16().map(spell).collect()
 }
 
-/// A plugin library that Cargo built beside the tests, as a dev-dependency.
-pub fn plugin_library(crate_name: &str) -> PathBuf {
-    use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
-    std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}{}{DLL_SUFFIX}", crate_name.replace('-', "_")))
-}
-
 /// Asserts that `actual` has every member of the expected JSON, at any depth. `null` stands for absent.
 #[macro_export]
 macro_rules! assert_has {

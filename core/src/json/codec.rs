@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::fmt::NumBuffer;
 
 use serde_json::json;
 
@@ -177,7 +178,7 @@ scalar!(String, "a string", {"type": "string"}, |text, out| text.as_str().encode
 scalar!(u64, "a whole number, zero or more", {"type": "integer", "minimum": 0},
     |number, out| write_whole_number(*number, out), |value| whole_number(value.raw_bytes()));
 scalar!(i64, "a whole number", {"type": "integer"},
-    |number, out| out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
+    |number, out| out.extend_from_slice(number.format_into(&mut NumBuffer::new()).as_bytes()),
     |value| value.raw().parse().ok());
 scalar!(bool, "true or false", {"type": "boolean"},
     |flag, out| out.extend_from_slice(if *flag { b"true" } else { b"false" }),
@@ -201,7 +202,7 @@ fn whole_number(token: &[u8]) -> Option<u64> {
 
 #[inline(never)]
 fn write_whole_number(number: u64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    out.extend_from_slice(number.format_into(&mut NumBuffer::new()).as_bytes());
 }
 
 #[inline(never)]

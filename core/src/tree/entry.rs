@@ -1,5 +1,7 @@
 //! One native line, and what all the records that come from it share.
 
+use std::fmt::NumBuffer;
+
 use anyhow::Result;
 
 use crate::copies::Key;
@@ -32,8 +34,8 @@ impl RecordId {
 }
 
 pub(super) fn slot_id(segment: &str, place: Place, slot: u32) -> Text<'static> {
-    let mut digits = itoa::Buffer::new();
-    record_id(segment, place, if slot == 0 { "" } else { digits.format(slot) })
+    let mut digits = NumBuffer::new();
+    record_id(segment, place, if slot == 0 { "" } else { slot.format_into(&mut digits) })
 }
 
 fn record_id(segment: &str, place: Place, role: &str) -> Text<'static> {
@@ -41,10 +43,9 @@ fn record_id(segment: &str, place: Place, role: &str) -> Text<'static> {
     if !segment.is_empty() {
         id.extend([segment, ":"]);
     }
-    let mut digits = itoa::Buffer::new();
-    id.push_str(digits.format(place.line));
+    id.push_str(place.line.format_into(&mut NumBuffer::new()));
     if place.piece > 0 {
-        id.extend(["+", digits.format(place.piece)]);
+        id.extend(["+", place.piece.format_into(&mut NumBuffer::new())]);
     }
     if !role.is_empty() {
         id.extend([".", role]);

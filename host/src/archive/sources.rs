@@ -54,8 +54,7 @@ impl Sources {
                 status: SourceStatus::Converted,
                 detail: String::new(),
             });
-            let id = Some(session.id())
-                .filter(|_| !matches!(notice.status, SourceStatus::Unidentified | SourceStatus::Empty));
+            let id = (!matches!(notice.status, SourceStatus::Unidentified | SourceStatus::Empty)).then(|| session.id());
             self.set(row(session.agent(), notice, id, Some(source)));
         }
     }

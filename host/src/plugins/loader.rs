@@ -29,8 +29,8 @@ fn inspect(file: &Path) -> Result<()> {
     ensure!(extents.all(|(start, length)| start.saturating_add(length) <= size), DAMAGED);
 
     let family = SYMBOL.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    let exports = library.exports().map_err(|_| anyhow!(DAMAGED))?;
-    let names = exports.iter().filter_map(|export| std::str::from_utf8(export.name()).ok());
+    let exports = library.exports().and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(|_| anyhow!(DAMAGED))?;
+    let names = exports.iter().filter_map(|export| std::str::from_utf8(export.name().into_name()?).ok());
     // Mach-O puts an underscore before every name.
     let versions: Vec<_> = names.filter_map(|name| name.trim_start_matches('_').strip_prefix(family)).collect();
     match versions.first() {
@@ -44,14 +44,13 @@ fn inspect(file: &Path) -> Result<()> {
 fn open(file: &Path) -> Result<ProviderTableRef> {
     // SAFETY: loading runs the library's initialisers. The user chose to trust it by naming or installing it.
     let library: libloading::Library = unsafe {
-        #[cfg(unix)]
-        let library = {
-            use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-            Library::open(Some(file), RTLD_NOW | RTLD_LOCAL)
-        };
-        #[cfg(not(unix))]
-        let library = libloading::Library::new(file);
-        library
+        cfg_select! {
+            unix => {{
+                use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+                Library::open(Some(file), RTLD_NOW | RTLD_LOCAL)
+            }}
+            _ => libloading::Library::new(file),
+        }
     }?
     .into();
     // The table points into the library, so it is never unloaded.

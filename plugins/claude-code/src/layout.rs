@@ -33,7 +33,7 @@ pub(crate) fn classify(path: &Path) -> FileKind {
     // A folder of the user's own may have the same name.
     let is_sessions = |level: usize| level == 1 || is_uuid(above(level + 1));
     let subagents = (1..names.len()).find(|&level| above(level) == "subagents" && is_sessions(level));
-    let agent_file = |ending| name.strip_prefix("agent-")?.strip_suffix(ending);
+    let agent_file = |ending| name.strip_circumfix("agent-", ending);
 
     match (subagents, agent_file(".jsonl"), agent_file(".meta.json")) {
         _ if above(1) == "tool-results" => beside(above(2), SideKind::Spill, name),

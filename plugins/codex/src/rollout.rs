@@ -1,5 +1,7 @@
 //! Rollout files, and the IDs that their names carry.
 
+use std::fmt::NumBuffer;
+
 use asr_core::lines::Place;
 use asr_core::source::Source;
 
@@ -31,14 +33,13 @@ impl Rollout {
 
     /// A record's ID: `<line>.<slot>`, after the rollout's ID if this is not the thread's first segment.
     pub fn record_id(&self, place: Place, slot: u32) -> String {
-        let mut digits = itoa::Buffer::new();
         let mut id = if self.is_revert() { [&self.id, ":"].concat() } else { String::with_capacity(16) };
-        id.push_str(digits.format(place.line));
+        id.push_str(place.line.format_into(&mut NumBuffer::new()));
         if place.piece > 0 {
-            id.extend(["+", digits.format(place.piece)]);
+            id.extend(["+", place.piece.format_into(&mut NumBuffer::new())]);
         }
         id.push('.');
-        id.push_str(digits.format(slot));
+        id.push_str(slot.format_into(&mut NumBuffer::new()));
         id
     }
 }

@@ -135,8 +135,7 @@ fn database_folder(home: &Path) -> PathBuf {
 
 /// The highest generation of `<store>_<n>.sqlite`.
 fn newest(folder: &Path, store: &str) -> Option<PathBuf> {
-    let generation =
-        |name: &str| name.strip_prefix(store)?.strip_prefix('_')?.strip_suffix(".sqlite")?.parse::<u32>().ok();
+    let generation = |name: &str| name.strip_prefix(store)?.strip_circumfix('_', ".sqlite")?.parse::<u32>().ok();
     let files = std::fs::read_dir(folder)
         .ok()?
         .flatten()

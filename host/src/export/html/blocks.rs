@@ -3,7 +3,7 @@
 use anyhow::Result;
 use asr_core::json::Text;
 use asr_core::record::*;
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 
 use super::frame::{Formatted, Plain};
 use crate::captions;
@@ -18,11 +18,11 @@ const OPEN_DIFF_LINES: u64 = 40;
 const OPEN_TEXT_BYTES: usize = 64 << 10;
 
 /// The line break after the tag is dropped by browsers, so that the text keeps its own.
-pub fn code(class: &str, text: &str) -> Markup {
+pub fn code(class: &str, text: &str) -> Html {
     html! { @if !text.trim().is_empty() { pre class=(class) { "\n" (Plain(text)) } } }
 }
 
-pub fn fold(class: &str, label: &str, gist: &str, body: impl Render) -> Markup {
+pub fn fold(class: &str, label: &str, gist: &str, body: impl ToHtml) -> Html {
     html! {
         details class={ "fold " (class) } {
             summary { b { (Plain(label)) } span.gist { (Plain(gist)) } }
@@ -31,7 +31,7 @@ pub fn fold(class: &str, label: &str, gist: &str, body: impl Render) -> Markup {
     }
 }
 
-pub fn part(part: &Part<'_>, is_markdown: bool, destination: &Destination) -> Result<Markup> {
+pub fn part(part: &Part<'_>, is_markdown: bool, destination: &Destination) -> Result<Html> {
     Ok(match part.as_text().map(Text::decode) {
         Some(text) if text.len() > OPEN_TEXT_BYTES => {
             fold("", "Long text", &size(text.len() as u64), words(&text, is_markdown))
@@ -42,25 +42,25 @@ pub fn part(part: &Part<'_>, is_markdown: bool, destination: &Destination) -> Re
     })
 }
 
-fn words(text: &str, is_markdown: bool) -> Markup {
+fn words(text: &str, is_markdown: bool) -> Html {
     html! {
         @if is_markdown { div.prose dir="auto" { (Formatted(text)) } }
         @else { div.typed dir="auto" { (Plain(text.trim_end())) } }
     }
 }
 
-fn reasoning(part: &Part<'_>) -> Markup {
+fn reasoning(part: &Part<'_>) -> Html {
     let Some(first) = view::reasoning(part).next() else { return html! {} };
     let body = html! { div.prose { @for text in view::reasoning(part) { (Formatted(&text.decode())) } } };
     fold("reasoning", "Reasoning", captions::opening(first, 120).trim_matches(['*', '#', ' ']), body)
 }
 
 /// Any part, without formatting.
-pub fn verbatim(part: &Part<'_>, destination: &Destination) -> Result<Markup> {
+pub fn verbatim(part: &Part<'_>, destination: &Destination) -> Result<Html> {
     part.as_text().map_or_else(|| attachment(part, destination), |text| Ok(code("", &text.decode())))
 }
 
-fn attachment(part: &Part<'_>, destination: &Destination) -> Result<Markup> {
+fn attachment(part: &Part<'_>, destination: &Destination) -> Result<Html> {
     let label = captions::attachment(part);
     if let Some(media) = Media::of(part) {
         let url = format!("../{}", url_of(&media.save(destination)?));
@@ -78,7 +78,7 @@ fn attachment(part: &Part<'_>, destination: &Destination) -> Result<Markup> {
     })
 }
 
-pub fn result(result: &ToolResult<'_>, destination: &Destination) -> Result<Vec<Markup>> {
+pub fn result(result: &ToolResult<'_>, destination: &Destination) -> Result<Vec<Html>> {
     let others = result.parts().iter().filter(|part| part.kind != PartKind::Text);
     [Ok(code("output", &view::result_text(result)))]
         .into_iter()
@@ -86,7 +86,7 @@ pub fn result(result: &ToolResult<'_>, destination: &Destination) -> Result<Vec<
         .collect()
 }
 
-pub fn change(change: &FileChange<'_>, cwd: Option<&str>) -> Markup {
+pub fn change(change: &FileChange<'_>, cwd: Option<&str>) -> Html {
     let diff = Diff::of(change);
     let (added, removed) = diff.as_ref().map(Diff::added_and_removed).unwrap_or_default();
     let path = change.path.decode();
@@ -108,7 +108,7 @@ pub fn change(change: &FileChange<'_>, cwd: Option<&str>) -> Markup {
 }
 
 /// One element for each run of lines of a kind.
-fn diff_lines(diff: &Diff) -> Markup {
+fn diff_lines(diff: &Diff) -> Html {
     let lines: Vec<_> = diff.lines().filter(|(kind, _)| *kind != Line::Header).collect();
     html! {
         @if !lines.is_empty() {
@@ -127,7 +127,7 @@ fn diff_lines(diff: &Diff) -> Markup {
     }
 }
 
-pub fn plan(plan: &Plan<'_>) -> Markup {
+pub fn plan(plan: &Plan<'_>) -> Html {
     html! {
         div.card {
             h3 { (Plain(&captions::plan(plan))) }
@@ -141,7 +141,7 @@ pub fn plan(plan: &Plan<'_>) -> Markup {
     }
 }
 
-pub fn questions(request: &InputRequest<'_>) -> Markup {
+pub fn questions(request: &InputRequest<'_>) -> Html {
     html! {
         div.card {
             h3 { (count(request.questions.len(), "question")) }
@@ -153,11 +153,11 @@ pub fn questions(request: &InputRequest<'_>) -> Markup {
     }
 }
 
-pub fn answers(answers: &[Answer<'_>]) -> Markup {
+pub fn answers(answers: &[Answer<'_>]) -> Html {
     html! { @for answer in answers { p.answer { b { "Answer " } (Plain(&captions::answer(answer))) } } }
 }
 
-pub fn compaction(compaction: &Compaction<'_>) -> Markup {
+pub fn compaction(compaction: &Compaction<'_>) -> Html {
     html! {
         p.rule { (captions::compaction(compaction)) }
         @if let Some(summary) = &compaction.summary {
@@ -166,14 +166,14 @@ pub fn compaction(compaction: &Compaction<'_>) -> Markup {
     }
 }
 
-pub fn warning(text: &str) -> Markup {
+pub fn warning(text: &str) -> Html {
     html! { p.rule.warning { (Plain(text)) } }
 }
 
-pub fn note(text: &str) -> Markup {
+pub fn note(text: &str) -> Html {
     html! { p.note { (Plain(text)) } }
 }
 
-fn text(text: &Option<Text<'_>>) -> Markup {
+fn text(text: &Option<Text<'_>>) -> Html {
     html! { @if let Some(text) = text { (Plain(&text.decode())) } }
 }

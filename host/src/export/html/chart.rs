@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::civil::Date;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::Entry;
 use super::frame::Plain;
@@ -41,7 +41,7 @@ pub fn color(series: usize) -> String {
 }
 
 /// `agents` are sorted.
-pub fn tokens_per_day(entries: &[Entry], agents: &[&str]) -> Markup {
+pub fn tokens_per_day(entries: &[Entry], agents: &[&str]) -> Html {
     let bars = bars(entries, agents);
     let (Some(last), Some(peak @ 1..)) = (bars.last(), bars.iter().map(Bar::total).max()) else { return html! {} };
     let step = WIDTH / f64::from((last.offset + 1).max(FEWEST_DAYS));

@@ -1,6 +1,9 @@
 //! What all pages share, and stored text as HTML.
 
-use maud::{DOCTYPE, Markup, Render, html};
+use std::fmt;
+
+use maud::{DOCTYPE, Html, Output, ToHtml, html};
+use pulldown_cmark_escape::{FmtWriter, escape_html_body_text};
 
 use crate::export::prose::{self, visible};
 
@@ -12,7 +15,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self' file:; style-src 'se
     style-src-attr 'unsafe-inline'; img-src 'self' file: data:; media-src 'self' file:; base-uri 'none'; form-action 'none'";
 
 /// `root` leads from the page to the site's folder.
-pub fn document(title: &str, root: &str, body: impl Render) -> Markup {
+pub fn document(title: &str, root: &str, body: impl ToHtml) -> Html {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -41,18 +44,27 @@ pub fn document(title: &str, root: &str, body: impl Render) -> Markup {
 /// Stored text between tags. It is escaped in bulk, and shows no control characters.
 pub struct Plain<'t>(pub &'t str);
 
-impl Render for Plain<'_> {
-    fn render_to(&self, out: &mut String) {
-        out.reserve(self.0.len() + self.0.len() / 8);
-        _ = pulldown_cmark_escape::escape_html_body_text(out, &visible(self.0));
+impl ToHtml for Plain<'_> {
+    fn append_html_to(&self, out: &mut Output) {
+        _ = escape_html_body_text(FmtWriter(Escaped(out)), &visible(self.0));
     }
 }
 
 /// Stored Markdown, rendered.
 pub struct Formatted<'t>(pub &'t str);
 
-impl Render for Formatted<'_> {
-    fn render_to(&self, out: &mut String) {
-        pulldown_cmark::html::push_html(out, prose::events(&visible(self.0)).into_iter());
+impl ToHtml for Formatted<'_> {
+    fn append_html_to(&self, out: &mut Output) {
+        _ = pulldown_cmark::html::write_html_fmt(Escaped(out), prose::events(&visible(self.0)).into_iter());
+    }
+}
+
+/// Takes text that its writer has escaped, which [`Output`] itself would escape again.
+struct Escaped<'o>(&'o mut Output);
+
+impl fmt::Write for Escaped<'_> {
+    fn write_str(&mut self, html: &str) -> fmt::Result {
+        self.0.push_already_escaped(html);
+        Ok(())
     }
 }

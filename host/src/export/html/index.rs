@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use asr_core::time;
 use jiff::tz::TimeZone;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::frame::{self, Plain};
 use super::{Entry, chart};
@@ -15,7 +15,7 @@ use crate::view;
 
 const DEEPEST_INDENT: usize = 8;
 
-pub fn page(mut entries: Vec<Entry>, zone: &TimeZone) -> Markup {
+pub fn page(mut entries: Vec<Entry>, zone: &TimeZone) -> Html {
     entries.sort_by_cached_key(|entry| {
         (Reverse(entry.summary.started_at.as_deref().and_then(time::to_millis)), entry.name.clone())
     });
@@ -50,7 +50,7 @@ pub fn page(mut entries: Vec<Entry>, zone: &TimeZone) -> Markup {
     frame::document("Sessions", "", body)
 }
 
-fn row(entry: &Entry, depth: usize, series: usize, zone: &TimeZone) -> Markup {
+fn row(entry: &Entry, depth: usize, series: usize, zone: &TimeZone) -> Html {
     let summary = &entry.summary;
     let relation = summary.parent().map(|_| if summary.spawned_by.is_some() { "subagent" } else { "fork" });
     let indent = (depth > 0).then(|| format!("--depth:{}", depth.min(DEEPEST_INDENT)));

@@ -4,22 +4,24 @@ use std::io::{Result, Write};
 
 use asr_core::json::Text;
 use asr_core::record::Status;
-use maud::{Markup, PreEscaped, html};
+use maud::{Html, html};
 
 use super::frame::Plain;
 use crate::captions::{self, Standing};
 use crate::spell::count;
 
 /// Where [`fill`] puts the content. Escaped text cannot spell it.
-pub const SLOT: PreEscaped<&str> = PreEscaped("<slot>");
+pub const SLOT: Html = Html::from_already_escaped_const(SLOT_TAG);
+const SLOT_TAG: &str = "<slot>";
 
+/// Its strings of HTML are complete and escaped.
 pub enum Block {
-    Markup(Markup),
+    Html(String),
     Tool(Box<Tool>),
     /// Neighbours share one fold.
     Injected {
         opening: String,
-        body: Markup,
+        body: String,
     },
 }
 
@@ -32,39 +34,39 @@ pub struct Tool {
     pub status: Option<Status>,
     pub subagent: Option<String>,
     pub is_open: bool,
-    pub body: Vec<Markup>,
+    pub body: Vec<String>,
 }
 
 impl Block {
-    pub fn injected(text: &Text<'_>, body: Markup) -> Self {
-        Self::Injected { opening: captions::opening(text, 100), body }
+    pub fn injected(text: &Text<'_>, body: Html) -> Self {
+        Self::Injected { opening: captions::opening(text, 100), body: body.into() }
     }
 
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Markup(body) | Self::Injected { body, .. } => body.0.len(),
+            Self::Html(body) | Self::Injected { body, .. } => body.len(),
             Self::Tool(tool) => tool.bytes(),
         }
     }
 
     fn write(&self, out: &mut dyn Write) -> Result<()> {
         match self {
-            Self::Markup(body) | Self::Injected { body, .. } => out.write_all(body.0.as_bytes()),
+            Self::Html(body) | Self::Injected { body, .. } => out.write_all(body.as_bytes()),
             Self::Tool(tool) => tool.write(out),
         }?;
         out.write_all(b"\n")
     }
 }
 
-impl From<Markup> for Block {
-    fn from(markup: Markup) -> Self {
-        Self::Markup(markup)
+impl From<Html> for Block {
+    fn from(markup: Html) -> Self {
+        Self::Html(markup.into())
     }
 }
 
 impl Tool {
     pub fn bytes(&self) -> usize {
-        self.body.iter().map(|piece| piece.0.len()).sum()
+        self.body.iter().map(String::len).sum()
     }
 
     pub fn merge(&mut self, result: Self) {
@@ -91,13 +93,14 @@ impl Tool {
                 (SLOT)
             }
         };
-        fill(out, shell, |out| self.body.iter().try_for_each(|piece| out.write_all(piece.0.as_bytes())))
+        fill(out, shell, |out| self.body.iter().try_for_each(|piece| out.write_all(piece.as_bytes())))
     }
 }
 
 /// Writes `shell` around the content, which is most of a page and is not copied again at each level.
-pub fn fill(out: &mut dyn Write, shell: Markup, content: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let (before, after) = shell.0.rsplit_once(SLOT.0).unwrap_or((&shell.0, ""));
+pub fn fill(out: &mut dyn Write, shell: Html, content: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let shell = shell.into_string();
+    let (before, after) = shell.rsplit_once(SLOT_TAG).unwrap_or((&shell, ""));
     out.write_all(before.as_bytes())?;
     content(out)?;
     out.write_all(after.as_bytes())

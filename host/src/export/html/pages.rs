@@ -3,7 +3,7 @@
 use anyhow::Result;
 use asr_core::record::Summary;
 use foldhash::HashMap;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::frame::{self, Plain};
 use super::layout::{self, Block, SLOT, Tool};
@@ -68,7 +68,7 @@ impl<'p> Pages<'p> {
         (self.number, self.current.blocks.len().saturating_sub(1))
     }
 
-    pub fn add_prompt(&mut self, prompt: Markup, opening: String) -> Result<()> {
+    pub fn add_prompt(&mut self, prompt: Html, opening: String) -> Result<()> {
         self.turn_beyond(PAGE_BYTES)?;
         self.prompts += 1;
         if matches!(self.standing, Standing::Own | Standing::Undone) {
@@ -119,7 +119,7 @@ impl<'p> Pages<'p> {
     }
 
     /// `last` is the last page that is known to exist.
-    fn write(&self, page: &Page, number: usize, family: Markup, last: usize) -> Result<()> {
+    fn write(&self, page: &Page, number: usize, family: Html, last: usize) -> Result<()> {
         let (session, title) = (self.transcript.session, captions::title(self.transcript));
         let pager = self.pager(number, last);
         let body = html! {
@@ -142,7 +142,7 @@ impl<'p> Pages<'p> {
         })
     }
 
-    fn facts(&self, summary: &Summary) -> Markup {
+    fn facts(&self, summary: &Summary) -> Html {
         let session = self.transcript.session;
         html! {
             p.about {
@@ -155,7 +155,7 @@ impl<'p> Pages<'p> {
         }
     }
 
-    fn parents(&self, entry: &Entry) -> Markup {
+    fn parents(&self, entry: &Entry) -> Html {
         let url = |name: &str| self.export.exported(name).map(|session| self.url(session, 1));
         html! {
             @for (relation, parent) in captions::parents(&entry.summary) {
@@ -171,7 +171,7 @@ impl<'p> Pages<'p> {
     }
 
     /// A child's link to its inherited point ends here if that point is not on the first page, and is sent on.
-    fn children(&self, children: &[&Entry]) -> Markup {
+    fn children(&self, children: &[&Entry]) -> Html {
         html! {
             @if !children.is_empty() {
                 div.children {
@@ -190,7 +190,7 @@ impl<'p> Pages<'p> {
         }
     }
 
-    fn pager(&self, number: usize, last: usize) -> Markup {
+    fn pager(&self, number: usize, last: usize) -> Html {
         let link = |page: usize, label: &str| html! { a href=(self.url(self.transcript.session, page)) { (label) } };
         html! {
             @if last > 1 {

@@ -7,7 +7,7 @@ use asr_core::json::Text;
 use asr_core::record::*;
 use jiff::Timestamp;
 use jiff::civil::Date;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::forks::Forks;
 use super::frame::Plain;
@@ -117,18 +117,19 @@ impl<'w> Walk<'w> {
 
     fn message(&mut self, message: &Message<'_>, record: &Record<'_>) -> Result<()> {
         let (destination, is_injected) = (self.export.destination()?, view::is_injected(message));
-        let mut spoken = html! {};
+        let mut spoken = String::new();
         for part in message.parts() {
             if is_injected || view::is_added(message, part) {
                 let text = part.as_text().map_or_else(Text::default, Text::borrowed);
                 self.pages.add(Block::injected(&text, blocks::verbatim(part, destination)?))?;
             } else {
-                spoken.0 += &blocks::part(part, captions::is_markdown(message, part), destination)?.0;
+                spoken += &blocks::part(part, captions::is_markdown(message, part), destination)?.into_string();
             }
         }
-        if spoken.0.is_empty() {
+        if spoken.is_empty() {
             return Ok(());
         }
+        let spoken = Html::from_already_escaped(spoken);
         let speaker = captions::speaker(message);
         if speaker == ASSISTANT {
             self.introduce_assistant(record)?;
@@ -140,7 +141,7 @@ impl<'w> Walk<'w> {
         self.pages.add_prompt(html! { (heading) (spoken) }, opening.unwrap_or_else(|| self.speaker.clone()))
     }
 
-    fn heading(&mut self, speaker: String, url: Option<String>, record: &Record<'_>) -> Markup {
+    fn heading(&mut self, speaker: String, url: Option<String>, record: &Record<'_>) -> Html {
         self.speaker = speaker;
         html! {
             h2.speaker {
@@ -177,7 +178,7 @@ impl<'w> Walk<'w> {
             name: name.clone(),
             gist: captions::gist(call),
             subagent: self.subagent_url(&call.subagent),
-            body: vec![blocks::code("input", &view::call_input(call))],
+            body: vec![blocks::code("input", &view::call_input(call)).into()],
             ..Tool::default()
         })))?;
         self.calls.add_call(call.call_id.as_ref(), (self.pages.last_place(), name));
@@ -191,7 +192,7 @@ impl<'w> Walk<'w> {
             status: result.status.clone(),
             subagent: self.subagent_url(&result.subagent),
             is_open: result.parts().iter().any(|part| part.kind == PartKind::Image),
-            body: blocks::result(result, self.export.destination()?)?,
+            body: blocks::result(result, self.export.destination()?)?.into_iter().map(Html::into_string).collect(),
             ..Tool::default()
         };
         let call = self.calls.add_result(result.call_id.as_ref()).map(|(call, _)| &*call);

@@ -81,7 +81,7 @@ pub fn provider<'a>(shown: &Shown<'a>) -> Option<ToolProvider<'a>> {
 }
 
 pub fn subagent<'a>(shown: &Shown<'a>) -> Option<Subagent<'a>> {
-    let item = Some(shown.item).filter(|_| shown.ui == Ui::Subagent)?;
+    let item = (shown.ui == Ui::Subagent).then_some(shown.item)?;
     let only = |key| {
         Some(item.get(key))
             .filter(|list| list.items().count() == 1)

@@ -86,10 +86,10 @@ impl Mapper<'_> {
         let call = native.payload.get("call_id");
         let asked = self.secrets.asked_by(call);
         let output = native.payload.get("output");
-        let Some(text) = Some(output)
-            .filter(|_| !asked.is_empty())
-            .and_then(|output| output.string().or_else(|| output.items().next()?.get("text").string()))
-        else {
+        if asked.is_empty() {
+            return Ok(());
+        }
+        let Some(text) = output.string().or_else(|| output.items().next()?.get("text").string()) else {
             return Ok(());
         };
         let stored = Document::parse(&*text).unwrap_or_default();

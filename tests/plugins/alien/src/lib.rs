@@ -24,6 +24,7 @@ extern "C" fn load() -> RootModuleResult {
     abi_stable::library::__call_root_module_loader(|| ProviderTable { call: 0 }.leak_into_prefix())
 }
 
+#[allow(unsafe_code)]
 #[unsafe(export_name = "asr_provider_v1")]
 // SAFETY: `load` returns this crate's `ProviderTableRef`, the type named here.
 static LIBRARY: LibHeader = unsafe { LibHeader::from_constructor::<ProviderTableRef>(load, CheckTypeLayout::Yes) };

@@ -40,6 +40,7 @@ extern "C" fn load() -> RootModuleResult {
     abi_stable::library::__call_root_module_loader(|| ProviderTable { call }.leak_into_prefix())
 }
 
+#[allow(unsafe_code)]
 #[unsafe(export_name = "asr_provider_v1")]
 // SAFETY: `load` returns a `ProviderTableRef`, the type named here.
 static LIBRARY: LibHeader = unsafe { LibHeader::from_constructor::<ProviderTableRef>(load, CheckTypeLayout::Yes) };
