@@ -61,18 +61,19 @@ const OPTIONS: &[&str] = &[
 /// The words that make a name sensitive, spelled out in each case so that they can be sought as literals.
 const WORDS: &str = "secret|Secret|SECRET|token|Token|TOKEN|pass|Pass|PASS|pwd|Pwd|PWD|key|Key|KEY|CREDENTIAL|AUTH";
 
-/// What no credential can be without, in JSON text as much as in decoded text.
-fn clue() -> String {
+/// What no credential can be without, in JSON text as much as in decoded text. The vector search for a pattern's
+/// first letters gives false alarms once they are many, so two patterns are quicker than one.
+fn clues() -> [String; 2] {
     let assigned =
         format!(r#"(?:{WORDS})(?:word|WORD|wd|WD|phrase|PHRASE|S|[_-][A-Za-z0-9_-]*)?[\\"' \]]*(?:[=:]|u003d)[^{{\[]"#);
     let framed = r#"PRIVATE KEY|:\\?/\\?/[^\s/"]*@|earer +[A-Za-z0-9._~+-]{8}|uthorization|hooks\.slack|\\u001[bB]\["#;
     let more = r#"ookie: [^ ]+=|(?:password|token|secret|key) +[^ ]{6}|[Pp]assword>|auth\\*": *\\*"|pass -p|curl |mysql[a-z]* "#;
-    format!("(?-u:{}|{assigned}|{framed}|{more})", TOKENS.join("|"))
+    [format!("(?-u:{assigned}|{more})"), format!("(?-u:{}|{framed})", TOKENS.join("|"))]
 }
 
 /// Replaces credentials with [`REDACTED`], and counts them.
 pub struct Redactor {
-    clue: regex::bytes::Regex,
+    clues: Vec<regex::bytes::Regex>,
     tokens: Regex,
     framed: Vec<Regex>,
     argument: Regex,
@@ -93,7 +94,7 @@ impl Redactor {
         };
         let value = r#"\\*"(?<double>[^"\\\n]+)|'(?<single>[^'\n]+)|(?<bare>[^\s"'\\&`]+)"#;
         Ok(Self {
-            clue: regex::bytes::Regex::new(&clue())?,
+            clues: clues().iter().map(|clue| regex::bytes::Regex::new(clue)).collect::<Result<_, _>>()?,
             tokens: Regex::new(&TOKENS.join("|"))?,
             framed: FRAMED.iter().map(|pattern| Regex::new(pattern)).collect::<Result<_, _>>()?,
             argument: Regex::new(&format!(r#"(?:{})\\*["']?([^\s"'\\`-][^\s"'\\`]*)"#, OPTIONS.join("|")))?,
@@ -113,18 +114,22 @@ impl Redactor {
 
     /// `None` if the record holds no credential.
     pub(crate) fn record(&self, line: &[u8]) -> Result<Option<Json<'static>>> {
-        if self.custom.is_empty() && !self.clue.is_match(line) {
+        if !self.may_hold_credential(line) {
             return Ok(None);
         }
         let document = Document::parse_record(line, Document::default())?;
         Ok(rewrite_text(document.root(), &|text, key| self.member(text, key)))
     }
 
+    fn may_hold_credential(&self, json: &[u8]) -> bool {
+        !self.custom.is_empty() || self.clues.iter().any(|clue| clue.is_match(json))
+    }
+
     fn member(&self, text: &Text<'_>, key: &str) -> Option<String> {
         if !key.is_empty() && text.escaped().len() < 4096 && is_sensitive(key) && is_literal_secret(&text.decode()) {
             return self.replace(&text.decode(), std::iter::once(0..text.decode().len()).collect());
         }
-        if self.custom.is_empty() && !self.clue.is_match(text.escaped().as_bytes()) {
+        if !self.may_hold_credential(text.escaped().as_bytes()) {
             return None;
         }
         self.scrub(&text.decode())
