@@ -96,12 +96,14 @@ impl Client {
             batch.ends.last().copied().unwrap_or(0) == batch.bytes.len() as u64,
             "the index does not fit the batch"
         );
+        // Split beforehand, so that the lookups of IDs, which miss the cache in a long stream, overlap.
+        let mut records = Vec::with_capacity(batch.ends.len());
         for record in batch.records() {
             let line = record.strip_suffix(b"\n").context("a record must end with a newline")?;
-            let (kind, id) = line
-                .strip_prefix(b"{")
-                .and_then(type_and_id)
-                .context("a record must start with its `type` and `id`")?;
+            let names = line.strip_prefix(b"{").and_then(type_and_id);
+            records.push((line, names.context("a record must start with its `type` and `id`")?));
+        }
+        for (line, (kind, id)) in records {
             if !self.info.typed_writers {
                 let document = Document::parse_record(line, Document::default())?;
                 ensure!(document.root().raw().len() == line.len(), "a record must be compact JSON");

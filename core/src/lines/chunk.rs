@@ -31,6 +31,27 @@ enum Content {
     Damaged(Flaw),
 }
 
+type Checked<'c> = &'c str;
+
+self_cell::self_cell!(
+    /// A chunk whose UTF-8 was checked by the thread that read it, which has the time and has it in its cache.
+    pub(super) struct CheckedChunk {
+        owner: Chunk,
+        #[covariant]
+        dependent: Checked,
+    }
+);
+
+impl CheckedChunk {
+    pub fn of(chunk: Chunk) -> Self {
+        Self::new(chunk, Chunk::text)
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
+        self.borrow_owner().lines_of(self.borrow_dependent())
+    }
+}
+
 impl Chunk {
     /// Lends this thread's chunk, so that a run over many small files allocates once.
     pub fn with_spare<R>(work: impl FnOnce(&mut Self) -> R) -> R {
@@ -143,10 +164,21 @@ impl Chunk {
     }
 
     pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
-        // Checking all lines at once is much quicker. They are checked one by one only if that fails.
+        self.lines_of(self.text())
+    }
+
+    fn start(&self) -> usize {
+        self.entries.first().map_or(0, |entry| entry.text.start)
+    }
+
+    /// Checking all lines at once is much quicker. If that fails this is empty, and they are checked one by one.
+    fn text(&self) -> &str {
         let end = self.entries.iter().map(|entry| entry.text.end).max().unwrap_or(0);
-        let start = self.entries.first().map_or(0, |entry| entry.text.start);
-        let all = simdutf8::basic::from_utf8(&self.bytes[start..end]).unwrap_or_default();
+        simdutf8::basic::from_utf8(&self.bytes[self.start()..end]).unwrap_or_default()
+    }
+
+    fn lines_of<'c>(&'c self, all: &'c str) -> impl Iterator<Item = Line<'c>> {
+        let start = self.start();
         self.entries.iter().map(move |entry| {
             let bytes = &self.bytes[entry.text.clone()];
             let value = match &entry.content {

@@ -9,8 +9,9 @@ use crate::source::Source;
 
 /// Small enough that a chunk and its records stay in the processor's cache.
 const STEP: usize = 128 << 10;
-/// Large enough that handing a chunk to another thread costs little.
-const LARGE_STEP: usize = 1 << 20;
+/// Large enough that handing a chunk to another thread costs little, and those in flight still fit in the cache.
+const LARGE_STEP: usize = 512 << 10;
+const LONG_LINE: usize = 1 << 20;
 /// A pass that wants only the first line should not read or scan many more.
 const FIRST_STEP: usize = 4 << 10;
 
@@ -67,7 +68,7 @@ impl<'s> Chunker<'s> {
 
     /// Whether the next line is known to need a buffer of unusual size.
     pub fn is_in_long_line(&self) -> bool {
-        self.carried.len() >= LARGE_STEP
+        self.carried.len() >= LONG_LINE
     }
 
     /// Replaces the lines of `chunk` with the next ones. `false` at the end of the file. With large chunks, it is
@@ -122,7 +123,7 @@ impl<'s> Chunker<'s> {
                 self.skip_long_line(chunk, filled as u64);
                 return Some(0);
             }
-            if stops_at_long_line && filled >= LARGE_STEP {
+            if stops_at_long_line && filled >= LONG_LINE {
                 self.carried.extend_from_slice(&chunk.bytes[..filled]);
                 return None;
             }

@@ -12,7 +12,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc;
 
 use anyhow::Result;
-use chunk::Chunk;
+use chunk::{CheckedChunk, Chunk};
 use chunker::Chunker;
 pub(crate) use input::Digest;
 
@@ -209,7 +209,7 @@ impl LineFormat {
 /// Reads and scans on a second thread, while this one maps.
 fn read_ahead(chunker: &mut Chunker<'_>, visit: &mut dyn FnMut(Line<'_>) -> ControlFlow<()>) -> Result<(), ReadError> {
     chunker.use_large_chunks();
-    let (send_full, full) = mpsc::channel::<(Chunk, usize)>();
+    let (send_full, full) = mpsc::channel::<(CheckedChunk, usize)>();
     let [(return_usual, usual), (return_long, long)] = [(); 2].map(|()| mpsc::channel());
     let returns = [return_usual, return_long];
     for (pool, count) in returns.iter().zip(CHUNKS_IN_FLIGHT) {
@@ -221,7 +221,7 @@ fn read_ahead(chunker: &mut Chunker<'_>, visit: &mut dyn FnMut(Line<'_>) -> Cont
             loop {
                 let pool = usize::from(chunker.is_in_long_line());
                 let Ok(mut chunk) = pools[pool].recv() else { return Ok(()) };
-                if !chunker.fill(&mut chunk)? || send_full.send((chunk, pool)).is_err() {
+                if !chunker.fill(&mut chunk)? || send_full.send((CheckedChunk::of(chunk), pool)).is_err() {
                     return Ok(());
                 }
             }
@@ -230,7 +230,7 @@ fn read_ahead(chunker: &mut Chunker<'_>, visit: &mut dyn FnMut(Line<'_>) -> Cont
             if chunk.lines().try_for_each(&mut *visit).is_break() {
                 break;
             }
-            _ = returns[pool].send(chunk);
+            _ = returns[pool].send(chunk.into_owner());
         }
         drop(returns);
         reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -10,6 +10,8 @@ use crate::stream::RawRecord;
 
 /// Small enough to stay in the processor's cache between hashing and writing.
 const BLOCK: usize = 128 << 10;
+/// Large enough that handing a block to another thread costs little.
+const PASSED_BLOCK: usize = 2 * BLOCK;
 /// A compressed block is a zstd frame of its own, so the bytes do not depend on the number of threads.
 const LARGE_BLOCK: usize = 1 << 20;
 const LEVEL: i32 = 1;
@@ -64,8 +66,12 @@ impl StreamWriter {
     pub fn push(&mut self, record: RawRecord<'_>) -> io::Result<()> {
         record.write_numbered(self.records, &mut self.block);
         self.records += 1;
-        let is_full = self.block.len() >= if self.compress || self.threads > 1 { LARGE_BLOCK } else { BLOCK };
-        if is_full { self.pass_block() } else { Ok(()) }
+        let full = match (self.compress, self.threads) {
+            (true, _) => LARGE_BLOCK,
+            (false, 2..) => PASSED_BLOCK,
+            (false, _) => BLOCK,
+        };
+        if self.block.len() >= full { self.pass_block() } else { Ok(()) }
     }
 
     fn pass_block(&mut self) -> io::Result<()> {
