@@ -1,5 +1,6 @@
 //! Sessions as relational tables, in SQLite and in Parquet.
 
+mod batch;
 pub mod parquet;
 mod rows;
 mod schema;
@@ -7,7 +8,7 @@ pub mod sqlite;
 
 use anyhow::Result;
 use asr_core::parallel::{self, Emit};
-use schema::Row;
+use batch::{Batch, BatchRow};
 
 use super::Export;
 use crate::Session;
@@ -17,28 +18,23 @@ const BATCH_BYTES: usize = 256 << 10;
 const LARGE_SESSION: u64 = 16 << 20;
 
 /// Makes rows on worker threads, and gives them to `write` on this one, session by session and with the provider.
-fn each_row<'e>(export: &Export<'e>, mut write: impl FnMut(&'e str, Row) -> Result<()>) -> Result<()> {
+fn each_row<'e>(export: &Export<'e>, mut write: impl FnMut(&'e str, BatchRow<'_>) -> Result<()>) -> Result<()> {
     parallel::in_order(
         export.sessions,
         export.library.threads(),
         |session, emit| send_rows(export, session, emit),
-        |session, batch| batch.into_iter().try_for_each(|row| write(session.agent(), row)),
+        |session, batch| batch.rows().try_for_each(|row| write(session.agent(), row)),
     )
 }
 
-fn send_rows(export: &Export<'_>, session: &Session, emit: Emit<'_, Vec<Row>>) {
+fn send_rows(export: &Export<'_>, session: &Session, emit: Emit<'_, Batch>) {
     let threads = if session.size() > LARGE_SESSION { export.library.threads() } else { 1 };
     export.with_transcript(session, threads, |transcript| {
-        let (mut batch, mut weight) = (Vec::new(), 0);
+        let mut batch = Batch::default();
         let send = |batch| Ok(emit(batch)?);
         rows::of_session(transcript, &mut |row| {
-            weight += row.weight();
             batch.push(row);
-            if weight < BATCH_BYTES {
-                return Ok(());
-            }
-            weight = 0;
-            send(std::mem::take(&mut batch))
+            if batch.weight < BATCH_BYTES { Ok(()) } else { send(std::mem::take(&mut batch)) }
         })?;
         send(batch)
     });

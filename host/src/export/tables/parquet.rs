@@ -13,7 +13,8 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::parser::parse_message_type;
 
-use super::schema::{Cell, Kind, Row, TABLES, Table, Time};
+use super::batch::BatchRow;
+use super::schema::{Cell, Kind, TABLES, Table, Time};
 use crate::archive::file_stem;
 use crate::export::{Destination, Export};
 
@@ -63,8 +64,8 @@ pub fn write(export: &Export<'_>) -> Result<()> {
 fn gather(export: &Export<'_>, write: impl Fn(Part) -> Result<()>) -> Result<()> {
     let (mut partitions, mut held) = (BTreeMap::<Key<'_>, Partition>::new(), 0);
     super::each_row(export, |provider, row| {
-        let key = (row.table.name, provider, row.time.and_then(month));
-        held += partitions.entry(key).or_insert_with(|| Partition::of(row.table)).add(row);
+        let key = (row.head.table.name, provider, row.head.time.and_then(month));
+        held += partitions.entry(key).or_insert_with(|| Partition::of(row.head.table)).add(row);
         if held > MOST_HELD
             && let Some((key, largest)) = partitions.iter_mut().max_by_key(|(_, partition)| partition.weight)
         {
@@ -97,10 +98,10 @@ impl Partition {
     }
 
     /// Returns the row's weight.
-    fn add(&mut self, row: Row) -> usize {
-        let weight = row.weight();
+    fn add(&mut self, row: BatchRow<'_>) -> usize {
+        let weight = row.head.weight;
         self.weight += weight;
-        self.columns.iter_mut().zip(row.cells).for_each(|(column, cell)| column.add(cell));
+        self.columns.iter_mut().zip(row.cells()).for_each(|(column, cell)| column.add(cell));
         weight
     }
 
@@ -132,7 +133,7 @@ fn write_file(table: &Table, columns: Vec<Column>, file: std::fs::File) -> Resul
 }
 
 impl Column {
-    fn add(&mut self, cell: Cell) {
+    fn add(&mut self, cell: Cell<&str>) {
         self.levels.push(i16::from(!matches!(cell, Cell::Null)));
         match cell {
             Cell::Null => {}

@@ -13,13 +13,27 @@ pub enum Kind {
     Time,
 }
 
-pub enum Cell {
+#[derive(Clone, Copy)]
+pub enum Cell<T = String> {
     Null,
-    Text(String),
+    Text(T),
     Integer(i64),
     Real(f64),
     Flag(bool),
     Time(i64),
+}
+
+impl<T> Cell<T> {
+    pub fn map_text<U>(self, change: impl FnOnce(T) -> U) -> Cell<U> {
+        match self {
+            Self::Null => Cell::Null,
+            Self::Text(text) => Cell::Text(change(text)),
+            Self::Integer(number) => Cell::Integer(number),
+            Self::Real(number) => Cell::Real(number),
+            Self::Flag(flag) => Cell::Flag(flag),
+            Self::Time(millis) => Cell::Time(millis),
+        }
+    }
 }
 
 pub struct Table {

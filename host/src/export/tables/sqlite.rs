@@ -36,8 +36,8 @@ fn fill(export: &Export<'_>, path: &Path) -> Result<()> {
         inserts.insert(table.name, database.prepare(&format!("INSERT INTO {} VALUES (NULL, ?{places})", table.name))?);
     }
     super::each_row(export, |provider, row| {
-        let values = [&provider as &dyn ToSql].into_iter().chain(row.cells.iter().map(|cell| cell as &dyn ToSql));
-        inserts.get_mut(row.table.name).context("no such table")?.execute(rusqlite::params_from_iter(values))?;
+        let values = std::iter::once(Cell::Text(provider)).chain(row.cells());
+        inserts.get_mut(row.head.table.name).context("no such table")?.execute(rusqlite::params_from_iter(values))?;
         Ok(())
     })?;
     database.execute_batch(SEARCH)?;
@@ -57,7 +57,7 @@ fn definition(table: &Table) -> String {
     )
 }
 
-impl ToSql for Cell {
+impl ToSql for Cell<&str> {
     fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
         match self {
             Self::Null => Null.to_sql(place),
