@@ -120,7 +120,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn encode(value: &(impl Encode + ?Sized)) -> Json<'static> {
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(128);
         value.encode(&mut out);
         Json::from_written(out)
     }

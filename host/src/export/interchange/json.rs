@@ -134,9 +134,12 @@ pub fn arguments<'c>(record: &'c Record<'_>, call: &'c ToolCall<'_>) -> impl Enc
     }
 }
 
+/// Room to start with, as growing a buffer from nothing takes longer than filling it.
+pub const USUAL_BYTES: usize = 1000;
+
 /// A value's JSON, to be written as a string.
 pub fn as_json_text(value: &impl Encode) -> Text<'static> {
-    let mut json = Vec::new();
+    let mut json = Vec::with_capacity(USUAL_BYTES);
     value.encode(&mut json);
     mend_surrogates(&mut json);
     String::from_utf8(json).unwrap_or_default().into()

@@ -9,7 +9,9 @@ use asr_core::json::Text;
 use asr_core::record::{Body, Message, Part, PartKind, Role};
 use foldhash::HashMap;
 use jiff::Timestamp;
-pub(super) use json::{Either, Member, Members, Object, Output, Portable, arguments, as_json_text, object};
+pub(super) use json::{
+    Either, Member, Members, Object, Output, Portable, USUAL_BYTES, arguments, as_json_text, object,
+};
 pub(super) use responses::{Call, Piece, Reader, Response, Responses};
 
 use crate::view::Transcript;

@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use asr_core::json::{Encode, Json, Number, Text};
 
-use crate::export::interchange::{Output, object};
+use crate::export::interchange::{Output, USUAL_BYTES, object};
 
 /// A line is ended once it is this long. With the limits on a span, that keeps it under the Collector's 1 MiB.
 const LINE_BYTES: usize = 256 << 10;
@@ -51,10 +51,15 @@ fn hex_id(names: &[&str], digits: usize) -> String {
     format!("{:.digits$}", blake3::hash(names.join("\0").as_bytes()).to_hex())
 }
 
-#[derive(Default)]
 pub struct Attributes {
     written: Vec<u8>,
     pub is_truncated: bool,
+}
+
+impl Default for Attributes {
+    fn default() -> Self {
+        Self { written: Vec::with_capacity(USUAL_BYTES), is_truncated: false }
+    }
 }
 
 impl Attributes {
