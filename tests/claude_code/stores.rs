@@ -130,3 +130,17 @@ fn it_keeps_the_contract() {
     let checked = asr_core::testkit::check(asr_core::table!(asr_claude_code::ClaudeCode), &world.path("home")).unwrap();
     assert!(checked.sessions > 4);
 }
+
+#[test]
+fn the_row_of_a_file_that_sessions_share_does_not_depend_on_threads() {
+    let world = World::new();
+    for number in 0..60 {
+        let id = format!("aaaaaaaa-0000-4000-8000-{number:012}").leak();
+        let long = (0..40).fold(Log::new(id), |log, turn| log.turn(format!("{number}.{turn}")));
+        let log = long.under(Value::Null).prompt(&format!("inner{number}")).with(json!({"isSidechain": true}));
+        log.all_with(json!({"version": "1.0.1"})).save(&world);
+    }
+    let [one, many] = ["1", "8"].map(|jobs| world.update(&format!("--jobs {jobs} home"), jobs).manifest);
+    assert_eq!(one["sessions"].as_array().unwrap().len(), 120);
+    assert_eq!(one["sources"], many["sources"]);
+}

@@ -59,12 +59,6 @@ impl Sources {
         }
     }
 
-    pub fn add_failed(&mut self, session: &Session, error: &crate::Error) {
-        let notices: Vec<_> =
-            session.sources().iter().map(|source| Notice::new(&source.path, SourceStatus::Unreadable, error)).collect();
-        self.add_read(session, &notices);
-    }
-
     fn set(&mut self, row: SourceRow) {
         match self.rows.entry(row.path.clone().into_os_string()) {
             btree_map::Entry::Occupied(held) if *held.get() == row => return,
@@ -81,6 +75,11 @@ impl Sources {
     pub fn rows(&self) -> Vec<&SourceRow> {
         self.rows.values().collect()
     }
+}
+
+/// What to say of the sources of a session that failed.
+pub fn unreadable(session: &Session, error: &crate::Error) -> Vec<Notice> {
+    session.sources().iter().map(|source| Notice::new(&source.path, SourceStatus::Unreadable, error)).collect()
 }
 
 fn row(agent: &str, notice: Notice, session_id: Option<&str>, source: Option<&Source>) -> SourceRow {

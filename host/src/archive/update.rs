@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::folder::Folder;
 use super::freshness::Survey;
 use super::ledger::Ledger;
-use super::sources::Sources;
+use super::sources::{self, Sources};
 use super::store::Store;
 use super::{Archive, Manifest, layout, manifest_file, packed};
 use crate::library::Origin;
@@ -92,18 +92,25 @@ impl Run<'_> {
                 folder.commit(&mut ledger, &sources.rows(), std::mem::take(&mut written))?;
             }
             let store = Store::new(&folder.root, &ledger, &self.survey, self.options.compress, self.progress);
-            let notes = Mutex::new((&mut outcome, &mut sources));
-            let candidates = schedule::largest_first(wave, self.library.threads(), |session, threads| {
+            let notes = Mutex::new(&mut outcome);
+            let results = schedule::largest_first(wave, self.library.threads(), |session, threads| {
                 let result = store.write(session, threads);
-                let (outcome, sources) = &mut *notes.lock().unwrap_or_else(PoisonError::into_inner);
-                match &result {
-                    Ok((report, _)) => sources.add_read(session, &report.notices),
-                    Err(error) => sources.add_failed(session, error),
-                }
-                outcome.note_read(session, result, |(report, _)| report)?.1.map(Box::new)
+                let notices = match &result {
+                    Ok((report, _)) => report.notices.clone(),
+                    Err(error) => sources::unreadable(session, error),
+                };
+                let read =
+                    notes
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .note_read(session, result, |(report, _)| report);
+                (notices, read.and_then(|(_, candidate)| candidate.map(Box::new)))
             });
             written.extend(store.into_written_blobs());
-            for candidate in candidates.into_iter().flatten() {
+            // In order, not as they finish, because sessions can share a file.
+            for (session, (notices, candidate)) in wave.iter().zip(results) {
+                sources.add_read(session, &notices);
+                let Some(candidate) = candidate else { continue };
                 has_changed = true;
                 written.push(candidate.entry.path.clone());
                 ledger.admit(&folder.root, *candidate);
