@@ -44,7 +44,7 @@ fn a_copy_that_an_earlier_release_converted_is_the_same_history() {
     save_in(&world, "b", rollout.turn("two"));
     let path = format!("out/{}", world.update("a", "out").manifest["sessions"][0]["path"].as_str().unwrap());
     let stream = world.read(&path);
-    let earlier = stream.replacen(env!("CARGO_PKG_VERSION"), "0.0.0", 1);
+    let earlier = stream.replacen(&asr_core::Provider::info(&asr_codex::Codex).version, "0.0.0", 1);
     let [digest, earlier_digest] = [&stream, &earlier].map(|text| blake3::hash(text.as_bytes()).to_string());
     assert_ne!(digest, earlier_digest);
     world.write(path, earlier);
