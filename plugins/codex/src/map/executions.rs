@@ -64,10 +64,12 @@ fn invocation(item: Value<'_>) -> Value<'_> {
 }
 
 pub fn provider<'a>(shown: &Shown<'a>) -> Option<ToolProvider<'a>> {
-    let (kind, name) = match (shown.ui, connector(shown.item)) {
-        (Ui::Mcp, Connector { connector_id: None, app_name: None, .. }) => (ProviderKind::Mcp, None),
-        (Ui::Mcp, connector) => (ProviderKind::Connector, connector.app_name),
-        (Ui::Dynamic, _) => (ProviderKind::Dynamic, shown.item.take("namespace")),
+    let (kind, name) = match shown.ui {
+        Ui::Mcp => match connector(shown.item) {
+            Connector { connector_id: None, app_name: None, .. } => (ProviderKind::Mcp, None),
+            connector => (ProviderKind::Connector, connector.app_name),
+        },
+        Ui::Dynamic => (ProviderKind::Dynamic, shown.item.take("namespace")),
         _ => return None,
     };
     let call = invocation(shown.item);
