@@ -9,7 +9,7 @@ pub struct Batch {
     text: String,
     /// A text is its start and end.
     cells: Vec<Cell<(usize, usize)>>,
-    rows: Vec<(Head, usize)>,
+    heads: Vec<Head>,
     pub weight: usize,
 }
 
@@ -30,7 +30,7 @@ impl Batch {
     pub fn push(&mut self, row: Row) {
         let head = Head { table: row.table, time: row.time, weight: row.weight() };
         self.weight += head.weight;
-        self.rows.push((head, row.cells.len()));
+        self.heads.push(head);
         let mut store = |text: String| {
             self.text.push_str(&text);
             (self.text.len() - text.len(), self.text.len())
@@ -40,9 +40,10 @@ impl Batch {
 
     pub fn rows(&self) -> impl Iterator<Item = BatchRow<'_>> {
         let mut rest = &self.cells[..];
-        self.rows
-            .iter()
-            .map_while(move |&(head, count)| Some(BatchRow { head, text: &self.text, cells: rest.split_off(..count)? }))
+        self.heads.iter().map_while(move |&head| {
+            let cells = rest.split_off(..head.table.columns().count())?;
+            Some(BatchRow { head, text: &self.text, cells })
+        })
     }
 }
 

@@ -85,10 +85,10 @@ impl Mapper<'_> {
     pub(super) fn answers(&self, native: &Native<'_>, out: &mut Emitter<'_>) -> Result<()> {
         let call = native.payload.get("call_id");
         let asked = self.secrets.asked_by(call);
-        let output = native.payload.get("output");
         if asked.is_empty() {
             return Ok(());
         }
+        let output = native.payload.get("output");
         let Some(text) = output.string().or_else(|| output.items().next()?.get("text").string()) else {
             return Ok(());
         };
